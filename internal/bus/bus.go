@@ -1,0 +1,166 @@
+// Package bus is unstale's connection to Kafka. It wraps kafka-go so that
+// every write is acknowledged by all replicas, every broker error is an error,
+// and no offset is ever skipped in silence.
+package bus
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"regexp"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/segmentio/kafka-go"
+	"github.com/segmentio/kafka-go/sasl"
+
+	"github.com/unstale/unstale/retry"
+)
+
+const (
+	requestTimeout = 5 * time.Second
+	// dialTimeout also bounds what a frozen broker costs a client that picks it first.
+	dialTimeout = 2 * time.Second
+	clientID    = "unstale"
+)
+
+var topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
+
+// Config has the fields of producer.Kafka, which documents them and converts to it.
+type Config struct {
+	Brokers      []string
+	TopicPrefix  string
+	DeletesTopic string
+	DelayedTopic string
+	FailedTopic  string
+	TLS          *tls.Config
+	SASL         sasl.Mechanism
+}
+
+// Topics are the names of a deployment's topics.
+type Topics struct{ Deletes, Delayed, Failed string }
+
+// All lists the three topics.
+func (t Topics) All() []string { return []string{t.Deletes, t.Delayed, t.Failed} }
+
+// Resolve validates the settings and returns the topics that they name.
+func (c Config) Resolve() (Topics, error) {
+	if len(c.Brokers) == 0 {
+		return Topics{}, errors.New("no Kafka brokers are given")
+	}
+	for i, broker := range c.Brokers {
+		_, port, err := net.SplitHostPort(broker)
+		if _, perr := strconv.ParseUint(port, 10, 16); err != nil || perr != nil {
+			// The text is not repeated: a URL in this place may hold a password.
+			return Topics{}, fmt.Errorf("broker %d of the Kafka brokers is not host:port, such as 127.0.0.1:9092", i+1)
+		}
+	}
+	name := func(given, suffix string) string {
+		switch {
+		case given != "":
+			return given
+		case c.TopicPrefix != "":
+			return c.TopicPrefix + suffix
+		}
+		return "unstale" + suffix
+	}
+	t := Topics{name(c.DeletesTopic, ".deletes"), name(c.DelayedTopic, ".delayed"), name(c.FailedTopic, ".failed")}
+	for i, topic := range t.All() {
+		if !topicName.MatchString(topic) {
+			return t, fmt.Errorf("the topic name %q must be 1 to 249 letters, digits, dots, dashes or underscores", topic)
+		}
+		if slices.Contains(t.All()[:i], topic) {
+			return t, fmt.Errorf("the deletes, delayed and failed topics must differ, but two are named %q", topic)
+		}
+	}
+	return t, nil
+}
+
+// Partition is one partition of a topic.
+type Partition struct {
+	Topic string
+	ID    int
+}
+
+func (p Partition) String() string { return p.Topic + "/" + strconv.Itoa(p.ID) }
+
+// Bus is a Kafka client for one deployment's topics. It is safe for concurrent
+// use. Its methods make one attempt each; callers retry.
+type Bus struct {
+	Topics
+	cfg       Config
+	client    *kafka.Client
+	transport *kafka.Transport
+	sockets   *sockets
+	turns     map[string]*atomic.Uint32 // by topic: the partition to write to next
+	broker    atomic.Uint32             // the broker to dial first
+
+	metaMu   sync.Mutex
+	metaConn net.Conn
+}
+
+// Open validates cfg. It connects on first use.
+func Open(cfg Config) (*Bus, error) {
+	topics, err := cfg.Resolve()
+	if err != nil {
+		return nil, err
+	}
+	b := &Bus{Topics: topics, cfg: cfg, sockets: newSockets(), turns: map[string]*atomic.Uint32{}}
+	for _, topic := range topics.All() {
+		b.turns[topic] = new(atomic.Uint32)
+	}
+	b.transport = &kafka.Transport{
+		Dial:           b.sockets.dial,
+		DialTimeout:    dialTimeout,
+		MetadataTTL:    2 * time.Second, // only this timer, never an error, makes kafka-go look for a new leader
+		MetadataTopics: topics.All(),
+		ClientID:       clientID,
+		TLS:            cfg.TLS,
+		SASL:           cfg.SASL,
+	}
+	b.client = &kafka.Client{Addr: kafka.TCP(cfg.Brokers...), Timeout: requestTimeout, Transport: b.transport}
+	return b, nil
+}
+
+// Close ends every connection, busy ones too.
+func (b *Bus) Close() {
+	b.transport.CloseIdleConnections()
+	b.sockets.close()
+}
+
+// brokers lists the bootstrap brokers, starting after the last that failed.
+func (b *Bus) brokers() []string {
+	first := int(b.broker.Load()) % len(b.cfg.Brokers)
+	return slices.Concat(b.cfg.Brokers[first:], b.cfg.Brokers[:first])
+}
+
+// Refused marks the errors that mean a wrong setting as permanent. It is for
+// start-up: later on, the same errors may be a rotation of credentials.
+func Refused(err error) error {
+	for _, code := range []kafka.Error{
+		kafka.SASLAuthenticationFailed, kafka.UnsupportedSASLMechanism, kafka.IllegalSASLState,
+		kafka.TopicAuthorizationFailed, kafka.GroupAuthorizationFailed, kafka.ClusterAuthorizationFailed,
+	} {
+		if errors.Is(err, code) {
+			return retry.Permanent(err)
+		}
+	}
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok || errors.Is(err, ErrNoTopic) {
+		return retry.Permanent(err)
+	}
+	return err
+}
+
+// explain replaces the "topic not found" with which kafka-go reports a dead
+// broker or a wrong password by the real cause.
+func (b *Bus) explain(ctx context.Context, err error) error {
+	if _, cause := b.Describe(ctx); cause != nil {
+		return cause
+	}
+	return err
+}
