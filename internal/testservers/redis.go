@@ -170,7 +170,7 @@ func (s *RedisServer) offset() (int64, error) {
 	return strconv.ParseInt(text, 10, 64)
 }
 
-// CutReplication, called on a replica, keeps it from its master while both go on answering
+// CutReplication keeps this replica from its master while both go on answering
 // clients, sentinels and the cluster's bus. It works by giving the replica a wrong password.
 func (s *RedisServer) CutReplication() error {
 	if err := s.Do("CONFIG", "SET", "masteruser", "cut", "masterauth", "cut").Err(); err != nil {
