@@ -110,10 +110,9 @@ func recordOf(r *kafka.Record) (Record, error) {
 	return record, errors.Join(err, r.Value.Close())
 }
 
-// Scan calls visit with the records of p in [from, to), a fetch at a time. It
-// retries a fetch for as long as patience.
-func (b *Bus) Scan(ctx context.Context, log *slog.Logger, p Partition, from, to int64, visit func([]Record) error) error {
-	for from < to {
+// Scan calls visit with the records of x, a fetch at a time, each made [Patiently].
+func (b *Bus) Scan(ctx context.Context, log *slog.Logger, x Extent, visit func([]Record) error) error {
+	for p, from, to := x.Partition, x.Start, x.End; from < to; {
 		var records []Record
 		err := Patiently(ctx, log, "read "+p.Topic, func(ctx context.Context) (err error) {
 			if records, from, err = b.Fetch(ctx, p, from); errors.Is(err, ErrOutOfRange) {

@@ -18,6 +18,31 @@ func (b *Bus) Bounds(ctx context.Context, p Partition) (start, end int64, err er
 	return res.FirstOffset, res.LastOffset, err
 }
 
+// Extent is the offsets of a partition from Start up to, but without, End.
+type Extent struct {
+	Partition
+	Start, End int64
+}
+
+// Extents returns a topic's id and the bounds of all its partitions.
+func (b *Bus) Extents(ctx context.Context, topic string) (id string, extents []Extent, err error) {
+	cluster, err := b.Describe(ctx)
+	if err == nil {
+		err = cluster.Need(topic)
+	}
+	if err != nil {
+		return "", nil, err
+	}
+	for _, p := range cluster.Topics[topic].Partitions {
+		x := Extent{Partition: p}
+		if x.Start, x.End, err = b.Bounds(ctx, p); err != nil {
+			return "", nil, err
+		}
+		extents = append(extents, x)
+	}
+	return cluster.Topics[topic].ID, extents, nil
+}
+
 // OffsetAt returns the offset of the first record that p received at or after t, and false if there is none.
 func (b *Bus) OffsetAt(ctx context.Context, p Partition, t time.Time) (int64, bool, error) {
 	res, err := b.listOffsets(ctx, p, kafka.OffsetRequest{Partition: p.ID, Timestamp: max(t.UnixMilli(), 0)})

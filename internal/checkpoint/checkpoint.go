@@ -1,0 +1,55 @@
+// Package checkpoint is what a consumer stores beside each committed offset:
+// what the offset is true of, and what keeps it from moving.
+package checkpoint
+
+import (
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/unstale/unstale/internal/bus"
+)
+
+// MaxMasters is how many Redis masters fit in a commit's metadata.
+const MaxMasters = 256
+
+const maxBlockedBytes = 400
+
+// Checkpoint says that every record of a partition below Offset is done.
+type Checkpoint struct {
+	Offset int64 `json:"-"`
+	// Topic is the id of the topic that Offset counts in. It is empty if another program committed.
+	Topic string `json:"topic"`
+	// Masters are the Redis histories in which those deletes hold.
+	Masters []string `json:"masters"`
+
+	// The rest is for `unstale status`.
+
+	// DelayMillis is the group's second delete delay, on the delayed topic.
+	DelayMillis int64 `json:"delay_ms,omitzero"`
+	// Blocked says what the partition waits for, if anything is amiss or slow.
+	Blocked string `json:"blocked,omitzero"`
+	// Alarm is true if Blocked is a fault that needs a person even while no work is due.
+	Alarm bool `json:"alarm,omitzero"`
+	// Progress changes while a long purge, which holds Offset still, moves on.
+	Progress uint64 `json:"progress,omitzero"`
+}
+
+// Commit encodes c. Kafka keeps only ASCII metadata whole.
+func (c Checkpoint) Commit() bus.Commit {
+	c.Blocked = strings.ReplaceAll(strconv.QuoteToASCII(c.Blocked), `\"`, "'")
+	c.Blocked = c.Blocked[1:min(len(c.Blocked)-1, maxBlockedBytes)]
+	metadata, _ := json.Marshal(c) // ASCII strings and numbers always encode
+	return bus.Commit{Offset: c.Offset, Metadata: string(metadata)}
+}
+
+// Of decodes a commit. Metadata that is not unstale's, as after an offset reset by Kafka's tools, gives only the offset.
+func Of(commit bus.Commit) Checkpoint {
+	var c Checkpoint
+	if json.Unmarshal([]byte(commit.Metadata), &c) != nil {
+		c = Checkpoint{}
+	}
+	c.Offset = commit.Offset
+	return c
+}

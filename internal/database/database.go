@@ -1,0 +1,170 @@
+// Package database is unstale's own use of MySQL: the tables, the outbox
+// reads, the lease, the replica heartbeat, and the primary's identity.
+package database
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/unstale/unstale/retry"
+)
+
+const (
+	// ioTimeout bounds silence on a connection, not the length of a query's result.
+	ioTimeout = 10 * time.Second
+	// quickTimeout bounds the statements that touch a row or none.
+	quickTimeout = 3 * time.Second
+)
+
+// Server is a validated DSN.
+type Server struct{ cfg *mysql.Config }
+
+// Parse validates a DSN. Its errors never repeat the text, which holds a password.
+func Parse(dsn string) (Server, error) {
+	const form = "want user:password@tcp(host:3306)/database"
+	cfg, err := mysql.ParseDSN(dsn)
+	switch {
+	case dsn == "":
+		return Server{}, errors.New("the MySQL DSN is empty: " + form)
+	case err != nil:
+		return Server{}, errors.New("the MySQL DSN, or an option after its ?, is not valid: " + form)
+	case cfg.DBName == "":
+		return Server{}, errors.New("the MySQL DSN names no database: " + form)
+	}
+	cfg.Params = nil // the application's session settings, such as autocommit=0, are not for us
+	cfg.InterpolateParams, cfg.RejectReadOnly, cfg.Logger = true, true, &mysql.NopLogger{}
+	cfg.Timeout, cfg.ReadTimeout, cfg.WriteTimeout = cmp.Or(cfg.Timeout, quickTimeout), ioTimeout, ioTimeout
+	return Server{cfg}, nil
+}
+
+// String names the server and database, without the password.
+func (s Server) String() string { return s.cfg.Addr + "/" + s.cfg.DBName }
+
+// DB is a pool of connections to one database.
+type DB struct {
+	Server
+	pool *sql.DB
+}
+
+// Open returns a pool that connects on first use.
+func (s Server) Open() *DB {
+	pool := sql.OpenDB(connector{s.cfg})
+	pool.SetMaxIdleConns(4)
+	return &DB{s, pool}
+}
+
+// OpenFollowing returns a pool whose connections live for a second or two, so
+// that it follows a name or a proxy to the next primary even if the last stays up.
+func (s Server) OpenFollowing() *DB {
+	db := s.Open()
+	db.pool.SetConnMaxLifetime(2 * time.Second)
+	return db
+}
+
+// Close ends the pool's connections.
+func (db *DB) Close() { _ = db.pool.Close() }
+
+type connector struct{ cfg *mysql.Config }
+
+func (connector) Driver() driver.Driver { return mysql.MySQLDriver{} }
+
+func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
+	inner, err := mysql.NewConnector(c.cfg)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := inner.Connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// Under REPEATABLE READ, deleting a row that another relay already has locks
+	// the gap around it, and the application's inserts would wait.
+	for _, set := range []string{"SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED", "SET autocommit=1"} {
+		if _, err := conn.(driver.ExecerContext).ExecContext(ctx, set, nil); err != nil {
+			_ = conn.Close()
+			return nil, err
+		}
+	}
+	return conn, nil
+}
+
+// row runs a quick query that returns one row.
+func (db *DB) row(ctx context.Context, query string, args []any, into ...any) error {
+	ctx, cancel := context.WithTimeout(ctx, quickTimeout)
+	defer cancel()
+	return db.explain(db.pool.QueryRowContext(ctx, query, args...).Scan(into...))
+}
+
+// exec runs a quick statement.
+func (db *DB) exec(ctx context.Context, statement string, args ...any) error {
+	ctx, cancel := context.WithTimeout(ctx, quickTimeout)
+	defer cancel()
+	_, err := db.pool.ExecContext(ctx, statement, args...)
+	return db.explain(err)
+}
+
+// MySQL's error numbers.
+const (
+	errDatabaseDenied = 1044
+	errAccessDenied   = 1045
+	errNoDatabase     = 1049
+	errNoColumn       = 1054
+	errTableDenied    = 1142
+	errNoTable        = 1146
+	errLockWait       = 1205
+	errDeadlock       = 1213
+)
+
+func number(err error) uint16 {
+	if e, ok := errors.AsType[*mysql.MySQLError](err); ok {
+		return e.Number
+	}
+	return 0
+}
+
+// fix says how to cure an error that comes of a wrong set-up, and is empty for any other.
+func fix(err error) string {
+	switch number(err) {
+	case errAccessDenied:
+		return "check the user and password in the DSN"
+	case errNoDatabase:
+		return "create the database, or correct its name in the DSN"
+	case errDatabaseDenied, errTableDenied:
+		return "grant it; the workers need SELECT, INSERT, UPDATE and DELETE on the unstale_ tables, and migrate needs CREATE"
+	case errNoTable:
+		return "run `unstale migrate` to create it"
+	case errNoColumn:
+		return "the table is not the one that `unstale migrate` creates; rename it and migrate again"
+	}
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return "check the host name and the certificate authority"
+	}
+	return ""
+}
+
+func (db *DB) explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	if fix := fix(err); fix != "" {
+		return fmt.Errorf("MySQL %s: %w: %s", db, err, fix)
+	}
+	return fmt.Errorf("MySQL %s: %w", db, err)
+}
+
+// Refused marks the errors that mean a wrong set-up as permanent. It is for
+// start-up: later on, the same errors may be a rotation of credentials.
+func Refused(err error) error {
+	if fix(err) != "" {
+		return retry.Permanent(err)
+	}
+	return err
+}

@@ -1,0 +1,113 @@
+package database
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"math"
+	"strconv"
+	"time"
+
+	"github.com/unstale/unstale/internal/relay"
+	"github.com/unstale/unstale/internal/spans"
+	"github.com/unstale/unstale/outbox"
+)
+
+// created is created_at as an integer. A zero date gives NULL.
+const created = "IFNULL(TIMESTAMPDIFF(MICROSECOND,'1970-01-01',created_at),0)"
+
+// Outbox returns the outbox table, and a function that frees its connection.
+func (db *DB) Outbox(ctx context.Context) (relay.Table, func(), error) {
+	conn, err := db.pool.Conn(ctx)
+	if err != nil {
+		return relay.Table{}, nil, db.explain(err)
+	}
+	table := relay.Table{Poll: db.reader(conn.QueryContext), Sweep: db.reader(db.pool.QueryContext), Delete: db.deleteRows}
+	return table, func() { _ = conn.Close() }, nil
+}
+
+func (db *DB) reader(query func(context.Context, string, ...any) (*sql.Rows, error)) relay.ReadFunc {
+	var text []byte
+	return func(ctx context.Context, ids []spans.Span, limit int, visit func(relay.Row) error) error {
+		text = append(text[:0], "SELECT id,"+created+",kind,cache_key FROM "+outbox.Table+" FORCE INDEX(PRIMARY) WHERE "...)
+		for i, span := range ids {
+			if i > 0 {
+				text = append(text, " OR "...)
+			}
+			switch span.Last {
+			case span.First:
+				text = strconv.AppendUint(append(text, "id="...), span.First, 10)
+			case math.MaxUint64:
+				text = strconv.AppendUint(append(text, "id>="...), span.First, 10)
+			default:
+				text = strconv.AppendUint(append(text, "id BETWEEN "...), span.First, 10)
+				text = strconv.AppendUint(append(text, " AND "...), span.Last, 10)
+			}
+		}
+		text = strconv.AppendInt(append(text, " ORDER BY id LIMIT "...), int64(limit), 10)
+		rows, err := query(ctx, string(text))
+		if err != nil {
+			return db.explain(err)
+		}
+		defer func() { _ = rows.Close() }()
+		var row relay.Row
+		var kind, value sql.RawBytes
+		for into := []any{&row.ID, &row.Created, &kind, &value}; rows.Next(); {
+			if err := rows.Scan(into...); err != nil {
+				return db.explain(err)
+			}
+			if row.Value = value; row.Kind != string(kind) {
+				row.Kind = string(kind)
+			}
+			if err := visit(row); err != nil {
+				return err
+			}
+		}
+		return db.explain(rows.Err())
+	}
+}
+
+// deleteRows lists every id. A range, or the table scan that MySQL picks
+// without the hint, would wait for the application's uncommitted inserts.
+func (db *DB) deleteRows(ctx context.Context, rows []relay.Run) error {
+	var ids, times []byte
+	for _, run := range rows {
+		for n := range run.Last - run.First + 1 {
+			ids = strconv.AppendUint(append(ids, ','), run.First+n, 10)
+		}
+		times = strconv.AppendInt(append(times, ','), run.Created, 10)
+	}
+	statement := "DELETE /*+ INDEX(" + outbox.Table + " PRIMARY) */ FROM " + outbox.Table +
+		" WHERE id IN (" + string(ids[1:]) + ") AND " + created + " IN (" + string(times[1:]) + ")"
+	for {
+		_, err := db.pool.ExecContext(ctx, statement)
+		if n := number(err); n != errDeadlock && n != errLockWait {
+			return db.explain(err)
+		}
+	}
+}
+
+// Backlog is what waits in the outbox table.
+type Backlog struct {
+	// Rows counts up to [MaxBacklogRows].
+	Rows     int
+	OldestID uint64
+	// Age is the oldest row's, by MySQL's clock.
+	Age time.Duration
+}
+
+// MaxBacklogRows keeps the count cheap.
+const MaxBacklogRows = 100_000
+
+// Backlog looks at the head of the outbox table.
+func (db *DB) Backlog(ctx context.Context) (b Backlog, err error) {
+	var micros int64
+	err = db.row(ctx, "SELECT id, IFNULL(TIMESTAMPDIFF(MICROSECOND, created_at, UTC_TIMESTAMP(6)), 0), "+
+		"(SELECT COUNT(*) FROM (SELECT id FROM "+outbox.Table+" LIMIT "+strconv.Itoa(MaxBacklogRows)+") head) "+
+		"FROM "+outbox.Table+" ORDER BY id LIMIT 1", nil, &b.OldestID, &micros, &b.Rows)
+	if errors.Is(err, sql.ErrNoRows) {
+		return b, nil
+	}
+	b.Age = time.Duration(max(micros, 0)) * time.Microsecond
+	return b, err
+}

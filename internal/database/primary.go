@@ -1,0 +1,59 @@
+package database
+
+import (
+	"context"
+	"fmt"
+	"strings"
+)
+
+// Sighting is a primary, and what it was seen to have committed.
+type Sighting struct {
+	Server string
+	// GTIDs is empty if the server keeps none.
+	GTIDs string
+}
+
+// Sight looks at the primary. Lost is not empty if commits that the earlier
+// sighting's server had may be missing, and then says why.
+func (db *DB) Sight(ctx context.Context, earlier Sighting) (now Sighting, lost string, err error) {
+	var readOnly, hasAll bool
+	err = db.row(ctx, "SELECT @@server_uuid, IF(@@gtid_mode = 'ON', @@global.gtid_executed, ''), @@read_only, GTID_SUBSET(?, @@global.gtid_executed)",
+		[]any{earlier.GTIDs}, &now.Server, &now.GTIDs, &readOnly, &hasAll)
+	now.GTIDs = strings.ReplaceAll(now.GTIDs, "\n", "")
+	switch {
+	case err != nil:
+	case readOnly: // a replica that is being promoted may still be applying
+		err = fmt.Errorf("MySQL %s is read-only: the DSN must lead to the primary", db)
+	case !hasAll:
+		lost = fmt.Sprintf("MySQL %s (server %s) lacks commits that server %s was seen to have", db, now.Server, earlier.Server)
+	case earlier.Server != "" && earlier.Server != now.Server && earlier.GTIDs == "":
+		lost = fmt.Sprintf("MySQL %s moved from server %s to %s, and without GTIDs nothing shows that every commit came along", db, earlier.Server, now.Server)
+	}
+	return now, lost, err
+}
+
+// Encode fits the sighting in limit bytes. Of a set that is too long it keeps
+// the server's own commits, which are the ones that a failover loses.
+func (s Sighting) Encode(limit int) string {
+	if len(s.Server)+1+len(s.GTIDs) > limit {
+		_, own, _ := strings.Cut(s.GTIDs, s.Server)
+		own, _, _ = strings.Cut(own, ",")
+		if s.GTIDs = s.Server + own; own == "" || 2*len(s.GTIDs) > limit {
+			s.GTIDs = ""
+		}
+	}
+	return s.Server + " " + s.GTIDs
+}
+
+// DecodeSighting reverses [Sighting.Encode].
+func DecodeSighting(text string) Sighting {
+	server, gtids, _ := strings.Cut(text, " ")
+	return Sighting{server, gtids}
+}
+
+// CommitsInOrder reports whether a replica shows commits in the primary's order.
+// If it does not, a heartbeat proves nothing about the writes before it.
+func (db *DB) CommitsInOrder(ctx context.Context) (inOrder bool, err error) {
+	err = db.row(ctx, "SELECT @@replica_preserve_commit_order OR @@replica_parallel_workers <= 1", nil, &inOrder)
+	return inOrder, err
+}

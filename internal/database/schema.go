@@ -1,0 +1,86 @@
+package database
+
+import (
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/unstale/unstale/outbox"
+	"github.com/unstale/unstale/retry"
+)
+
+// StateTable holds a few named values: the database's id, its relay's topics, and heartbeats.
+const StateTable = "unstale_state"
+
+// StateSchema creates the state table.
+const StateSchema = `CREATE TABLE IF NOT EXISTS ` + StateTable + ` (
+  name       VARBINARY(128)  NOT NULL PRIMARY KEY,
+  value      VARBINARY(2048) NOT NULL,
+  updated_at DATETIME        NOT NULL
+) ENGINE=InnoDB`
+
+// Migrate creates the missing tables, and returns a line for each.
+func (db *DB) Migrate(ctx context.Context) (changes []string, err error) {
+	for _, table := range []struct{ name, schema string }{{outbox.Table, outbox.Schema}, {StateTable, StateSchema}} {
+		if err := db.exec(ctx, "DO (SELECT 1 FROM "+table.name+" LIMIT 0)"); err == nil {
+			continue
+		}
+		if _, err := db.pool.ExecContext(ctx, table.schema); err != nil {
+			return changes, db.explain(err)
+		}
+		changes = append(changes, fmt.Sprintf("created table %s in %s", table.name, db))
+	}
+	return changes, db.Check(ctx)
+}
+
+// Check returns an error unless the tables exist and a relay may use them.
+func (db *DB) Check(ctx context.Context) error {
+	for _, statement := range []string{
+		"DELETE FROM " + outbox.Table + " WHERE FALSE AND (id, created_at, kind, cache_key) = (0, NOW(), '', '')",
+		"UPDATE " + StateTable + " SET value = name WHERE FALSE",
+	} {
+		if err := db.exec(ctx, "EXPLAIN "+statement); err != nil {
+			return err
+		}
+	}
+	var engine string
+	err := db.row(ctx, "SELECT IFNULL(engine, 'a view') FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = '"+outbox.Table+"'", nil, &engine)
+	if err == nil && !strings.EqualFold(engine, "InnoDB") {
+		err = retry.Permanent(fmt.Errorf("MySQL %s: %s is %s, which does not commit with the application's rows: run ALTER TABLE %[2]s ENGINE=InnoDB", db, outbox.Table, engine))
+	}
+	return err
+}
+
+// State returns a named value, which is empty if it was never set.
+func (db *DB) State(ctx context.Context, name string) (value string, err error) {
+	if err = db.row(ctx, "SELECT value FROM "+StateTable+" WHERE name = ?", []any{name}, &value); errors.Is(err, sql.ErrNoRows) {
+		return "", nil
+	}
+	return value, err
+}
+
+// SetState stores a named value.
+func (db *DB) SetState(ctx context.Context, name, value string) error {
+	return db.exec(ctx, "INSERT INTO "+StateTable+" VALUES (?, ?, UTC_TIMESTAMP()) ON DUPLICATE KEY UPDATE value = ?, updated_at = UTC_TIMESTAMP()", name, value, value)
+}
+
+// DropState removes the values whose names begin with prefix and that have not been set for a day, and the one called name.
+func (db *DB) DropState(ctx context.Context, prefix, name string) error {
+	return db.exec(ctx, "DELETE FROM "+StateTable+" WHERE name = ? OR (name LIKE ? AND updated_at < UTC_TIMESTAMP() - INTERVAL 1 DAY)", name, prefix+"%")
+}
+
+// ID names this database on every server that it is replicated to. The first call makes it up.
+func (db *DB) ID(ctx context.Context) (string, error) {
+	name := "id:" + db.cfg.DBName // a copy under another name is another database
+	for {
+		if id, err := db.State(ctx, name); id != "" || err != nil {
+			return id, err
+		}
+		if err := db.exec(ctx, "INSERT IGNORE INTO "+StateTable+" VALUES (?, ?, UTC_TIMESTAMP())", name, rand.Text()); err != nil {
+			return "", err
+		}
+	}
+}

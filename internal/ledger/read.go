@@ -1,0 +1,141 @@
+package ledger
+
+import (
+	"context"
+	"log/slog"
+
+	"github.com/unstale/unstale/internal/bus"
+)
+
+// Snapshot is the failed topic up to the end offsets at the time of [Open].
+type Snapshot struct {
+	bus     *bus.Bus
+	log     *slog.Logger
+	extents []bus.Extent
+	settled Places
+}
+
+// Open reads the topic once, for its settlements.
+func Open(ctx context.Context, log *slog.Logger, b *bus.Bus) (*Snapshot, error) {
+	s := &Snapshot{bus: b, log: log, settled: Places{}}
+	err := bus.Patiently(ctx, log, "read "+b.Failed, func(ctx context.Context) (err error) {
+		_, s.extents, err = b.Extents(ctx, b.Failed)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, x := range s.extents {
+		err := b.Scan(ctx, log, x, func(records []bus.Record) error {
+			for _, r := range records {
+				if done, ok := settlementOf(r); ok {
+					s.settled.add(x.ID, uint64(r.Offset), uint64(r.Offset))
+					for _, span := range done.Offsets {
+						s.settled.add(done.Partition, span[0], span[1])
+					}
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+// Len is the number of entries that are not settled, of every group.
+func (s *Snapshot) Len() (n int) {
+	for _, x := range s.extents {
+		open := Places{}
+		if x.Start < x.End {
+			open.add(x.ID, uint64(x.Start), uint64(x.End-1))
+		}
+		for _, span := range s.settled[x.ID] {
+			open.remove(x.ID, span.First, span.Last)
+		}
+		n += open.Count()
+	}
+	return n
+}
+
+// Each calls visit with the entries that are not settled, oldest first, a fetch at a time.
+func (s *Snapshot) Each(ctx context.Context, visit func([]Entry) error) error {
+	for _, x := range s.extents {
+		settled := s.settled[x.ID]
+		x.Start = int64(settled.Gaps(uint64(x.Start), 1)[0].First)
+		err := s.bus.Scan(ctx, s.log, x, func(records []bus.Record) error {
+			var entries []Entry
+			for _, r := range records {
+				if !settled.Has(uint64(r.Offset)) {
+					entries = append(entries, entryOf(x.Partition, r))
+				}
+			}
+			return visit(entries)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Concerns reports whether the entry is for group to settle: it parked it, or a relay did.
+func (e Entry) Concerns(group string) bool { return e.Group == group || e.Group == "" }
+
+// Tally follows the topic, and counts one group's open entries.
+type Tally struct {
+	bus                   *bus.Bus
+	log                   *slog.Logger
+	group, topicID        string
+	next                  map[int]int64
+	settled, parked, gaps Places
+}
+
+// NewTally returns a Tally that has read nothing yet.
+func NewTally(log *slog.Logger, b *bus.Bus, group string) *Tally {
+	return &Tally{bus: b, log: log, group: group}
+}
+
+// Update reads what is new, and returns the numbers of open parked records and gaps.
+func (t *Tally) Update(ctx context.Context) (parked, gaps int, err error) {
+	topicID, extents, err := t.bus.Extents(ctx, t.bus.Failed)
+	if err != nil {
+		return 0, 0, err
+	}
+	if topicID != t.topicID || t.next == nil {
+		t.topicID, t.next, t.settled, t.parked, t.gaps = topicID, map[int]int64{}, Places{}, Places{}, Places{}
+	}
+	for _, x := range extents {
+		x.Start = max(x.Start, t.next[x.ID])
+		err := t.bus.Scan(ctx, t.log, x, func(records []bus.Record) error {
+			for _, r := range records {
+				t.count(x.Partition, r)
+				t.next[x.ID] = r.Offset + 1
+			}
+			return nil
+		})
+		if err != nil {
+			return 0, 0, err
+		}
+	}
+	return t.parked.Count(), t.gaps.Count(), nil
+}
+
+func (t *Tally) count(p bus.Partition, r bus.Record) {
+	if done, ok := settlementOf(r); ok {
+		for _, span := range done.Offsets {
+			t.settled.add(done.Partition, span[0], span[1])
+			t.parked.remove(done.Partition, span[0], span[1])
+			t.gaps.remove(done.Partition, span[0], span[1])
+		}
+		return
+	}
+	switch e := entryOf(p, r); {
+	case !e.Concerns(t.group) || t.settled[p.ID].Has(uint64(r.Offset)):
+	case e.Cause == Gap:
+		t.gaps.Add(e)
+	default:
+		t.parked.Add(e)
+	}
+}
