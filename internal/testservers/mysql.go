@@ -8,8 +8,9 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"time"
 
-	_ "github.com/go-sql-driver/mysql" // registers the driver
+	"github.com/go-sql-driver/mysql"
 )
 
 // MySQLDatabase is the database that a server of a test's own starts with.
@@ -154,9 +155,14 @@ func (s *MySQLServer) Value(query string) (value string, err error) {
 }
 
 func (s *MySQLServer) withDB(use func(*sql.DB) error) error {
-	db, err := sql.Open("mysql", mysqlDSN(s.Addr(), "")+"?timeout=5s&readTimeout="+patience.String())
+	config := mysql.NewConfig()
+	config.User, config.Net, config.Addr = "root", "tcp", s.Addr()
+	config.Timeout, config.ReadTimeout = 5*time.Second, patience
+	config.Logger = &mysql.NopLogger{} // else each poll of a starting container prints a line
+	connector, err := mysql.NewConnector(config)
 	if err != nil {
 		return err
 	}
+	db := sql.OpenDB(connector)
 	return errors.Join(use(db), db.Close())
 }

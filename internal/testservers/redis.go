@@ -179,7 +179,7 @@ func (s *RedisServer) CutReplication() error {
 	return s.Do("CLIENT", "KILL", "TYPE", "master").Err()
 }
 
-// HealReplication undoes CutReplication. The Failover methods call it on the server that they promote.
+// HealReplication undoes CutReplication. Failover and AwaitMaster call it on the new master.
 func (s *RedisServer) HealReplication() error {
 	if err := s.Do("CONFIG", "SET", "masteruser", "", "masterauth", "").Err(); err != nil {
 		return err

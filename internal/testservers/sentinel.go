@@ -87,34 +87,54 @@ func (s *Sentinel) Roles() (master, replica *RedisServer, err error) {
 }
 
 // Failover promotes the replica, and waits until all sentinels name it. An old master that is up
-// goes on taking writes for some seconds, until the sentinels demote it.
+// goes on taking writes for some seconds, until the sentinels demote it. After killing
+// the master, use AwaitMaster instead: the sentinels may already have swapped the roles.
+// A second Failover waits some 20 s for the sentinels to settle from the first.
 func (s *Sentinel) Failover() error {
 	_, replica, err := s.Roles()
 	if err != nil {
 		return err
 	}
 	err = await("Sentinel to promote the replica", func() error {
-		if role, err := replica.Info("role"); err != nil || role == "master" {
+		unnamed := s.allName(replica)
+		if unnamed == nil {
+			return nil
+		}
+		if role, err := replica.Info("role"); role != "slave" {
+			return errors.Join(unnamed, err)
+		}
+		if err := each(s.Sentinels, seesReplica); err != nil {
 			return err
 		}
-		return errors.Join(errors.New("it is still a replica"), s.Sentinels[0].Do("SENTINEL", "FAILOVER", SentinelMaster).Err())
+		return errors.Join(unnamed, s.Sentinels[0].Do("SENTINEL", "FAILOVER", SentinelMaster).Err())
 	})
-	if err != nil {
-		return err
+	return errors.Join(err, replica.HealReplication())
+}
+
+// seesReplica fails while a sentinel remembers the replica as a master, for it would undo a promotion.
+func seesReplica(sentinel *RedisServer) error {
+	reply, err := sentinel.Do("SENTINEL", "REPLICAS", SentinelMaster).Slice()
+	if state := fmt.Sprint(reply); err == nil && !strings.Contains(state, "role-reported slave") {
+		return errors.New(state)
 	}
-	return errors.Join(s.AwaitMaster(replica), replica.HealReplication())
+	return err
 }
 
 // AwaitMaster waits until all sentinels name the server as master, as they do by themselves once the other dies.
 func (s *Sentinel) AwaitMaster(server *RedisServer) error {
+	if err := await("the sentinels to name the new master", func() error { return s.allName(server) }); err != nil {
+		return err
+	}
+	return server.HealReplication()
+}
+
+func (s *Sentinel) allName(master *RedisServer) error {
 	return each(s.Sentinels, func(sentinel *RedisServer) error {
-		return await("the sentinels to name the new master", func() error {
-			state, err := sentinel.Info("master0")
-			if err == nil && !strings.Contains(state, "address="+server.Addr()+",") {
-				err = errors.New(state)
-			}
-			return err
-		})
+		state, err := sentinel.Info("master0")
+		if err == nil && !strings.Contains(state, "address="+master.Addr()+",") {
+			err = errors.New(state)
+		}
+		return err
 	})
 }
 
