@@ -7,8 +7,6 @@ import (
 	"log/slog"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/unstale/unstale/event"
 	"github.com/unstale/unstale/internal/bus"
 )
@@ -45,12 +43,7 @@ func (p *Publisher) Publish(ctx context.Context, e event.Event) error {
 	if err := e.Validate(); err != nil {
 		return err
 	}
-	records := bus.Records(e, time.Now())
-	g, ctx := errgroup.WithContext(ctx)
-	for _, topic := range []string{p.bus.Deletes, p.bus.Delayed} {
-		g.Go(func() error { return p.bus.Send(ctx, p.log, topic, records) })
-	}
-	return g.Wait()
+	return p.bus.SendTwice(ctx, p.log, bus.Record{Written: time.Now()}.Holding(e))
 }
 
 // Close ends the connections.

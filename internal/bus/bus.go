@@ -12,7 +12,6 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -99,9 +98,6 @@ type Bus struct {
 	sockets   *sockets
 	turns     map[string]*atomic.Uint32 // by topic: the partition to write to next
 	broker    atomic.Uint32             // the broker to dial first
-
-	metaMu   sync.Mutex
-	metaConn net.Conn
 }
 
 // Open validates cfg. It connects on first use.

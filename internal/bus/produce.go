@@ -15,8 +15,8 @@ import (
 
 // The headers of unstale's own records. Both are optional.
 const (
-	headerWritten  = "unstale-written"
-	headerReplayed = "unstale-replayed"
+	headerWritten = "unstale-written"
+	headerGroup   = "unstale-group"
 )
 
 // recordOverhead is more than Kafka and the headers add to a value.
@@ -27,19 +27,19 @@ type Record struct {
 	Value []byte
 	// Written is when the oldest change behind the record was made, if known.
 	Written time.Time
-	// Replayed names the one group that the record is for, after a replay.
-	Replayed string
+	// Group, if set, is the only consumer group that the record is for.
+	Group string
 
-	// Offset and Time are set on fetched records. Time is the producer's clock.
+	// Offset and Time are set on fetched records. Time is when Kafka received the
+	// record, unless the topic keeps its producers' times.
 	Offset int64
 	Time   time.Time
 }
 
-// Records encodes e.
-func Records(e event.Event, written time.Time) []Record {
-	var records []Record
-	for value := range e.Encode() {
-		records = append(records, Record{Value: value, Written: written})
+// Holding returns copies of r that together hold e.
+func (r Record) Holding(e event.Event) (records []Record) {
+	for r.Value = range e.Encode() {
+		records = append(records, r)
 	}
 	return records
 }
@@ -78,8 +78,8 @@ func (b *Bus) produce(ctx context.Context, topic string, records []Record) error
 		if !r.Written.IsZero() {
 			batch[i].Headers = append(batch[i].Headers, kafka.Header{Key: headerWritten, Value: strconv.AppendInt(nil, r.Written.UnixMicro(), 10)})
 		}
-		if r.Replayed != "" {
-			batch[i].Headers = append(batch[i].Headers, kafka.Header{Key: headerReplayed, Value: []byte(r.Replayed)})
+		if r.Group != "" {
+			batch[i].Headers = append(batch[i].Headers, kafka.Header{Key: headerGroup, Value: []byte(r.Group)})
 		}
 	}
 	res, err := b.client.Produce(ctx, &kafka.ProduceRequest{

@@ -79,7 +79,7 @@ func gather(b *batch, from <-chan *batch) {
 }
 
 func (r *relay) publish(ctx context.Context, backoff *retry.Backoff, topic string, b *batch) error {
-	records, start := bus.Records(b.Event, time.UnixMicro(b.oldest)), time.Now()
+	records, start := bus.Record{Written: time.UnixMicro(b.oldest)}.Holding(b.Event), time.Now()
 	tries := 0
 	return backoff.Do(ctx, func() (err error) {
 		records, err = r.Bus.Produce(ctx, topic, records)

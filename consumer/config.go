@@ -1,0 +1,94 @@
+package consumer
+
+import (
+	"cmp"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/unstale/unstale/event"
+	"github.com/unstale/unstale/internal/bus"
+	"github.com/unstale/unstale/internal/shards"
+	"github.com/unstale/unstale/producer"
+)
+
+// Config configures a [Consumer]. Kafka.Brokers and RedisURL are required.
+// Every consumer of a group should have the same settings.
+type Config struct {
+	Kafka producer.Kafka
+	// RedisURL is redis://host:6379/0, redis+sentinel://host:26379?master_name=m
+	// or redis+cluster://host:6379?addr=host2:6379. Write rediss for TLS.
+	RedisURL string
+	// RedisTLS turns TLS on with these settings, such as a private certificate authority.
+	RedisTLS *tls.Config
+	// Group is the consumer group, one for each Redis deployment. The default is "unstale".
+	Group string
+
+	// SecondDeleteDelay should outlast the slowest reader's time from its query
+	// to its SET. The default is 1 s, and the most is 1 h.
+	SecondDeleteDelay time.Duration
+	// NoSecondDelete turns the second delete off.
+	NoSecondDelete bool
+	// Databases lists the MySQL replicas that readers refill from. The delay of a
+	// second delete starts once all of them have the write. The default is none.
+	Databases []Database
+
+	// MaxAttempts parks keys after so many transient failures. The default is to retry for ever.
+	MaxAttempts int
+	// AllowPrefixes parks, rather than deletes, keys that begin with none of these. The default allows any key.
+	AllowPrefixes []string
+	// PurgeOnGap lists prefixes that hold only cache, to purge when invalidations
+	// may have been lost. The default is to raise an alarm and purge nothing.
+	PurgeOnGap []string
+
+	// OnDelete, if set, is called when the first delete of a record is done, with
+	// the time since its oldest write. It must be quick and safe for concurrent use.
+	OnDelete func(sinceWrite time.Duration)
+	// Logger is [slog.Default] by default.
+	Logger *slog.Logger
+}
+
+// Database is a MySQL primary and its replicas, as DSNs.
+type Database struct {
+	DSN      string
+	Replicas []string
+}
+
+// DefaultGroup is the group of a [Config] that names none.
+const DefaultGroup = "unstale"
+
+func (c Config) withDefaults() (Config, error) {
+	c.Group, c.Logger = cmp.Or(c.Group, DefaultGroup), cmp.Or(c.Logger, slog.Default())
+	c.Databases = slices.DeleteFunc(slices.Clone(c.Databases), func(d Database) bool { return len(d.Replicas) == 0 })
+	if _, err := bus.Config(c.Kafka).Resolve(); err != nil {
+		return c, fmt.Errorf("consumer: Kafka: %w", err)
+	}
+	switch {
+	case len(c.Group) > 249 || !utf8.ValidString(c.Group) || strings.ContainsFunc(c.Group, unicode.IsControl):
+		return c, fmt.Errorf("consumer: Group: %q is not text of at most 249 bytes", c.Group)
+	case c.SecondDeleteDelay < 0 || c.SecondDeleteDelay > time.Hour:
+		return c, fmt.Errorf("consumer: SecondDeleteDelay: %v is not between 0 and 1h", c.SecondDeleteDelay)
+	case c.NoSecondDelete && len(c.Databases) > 0:
+		return c, errors.New("consumer: NoSecondDelete: only the second delete repairs what readers refill from a replica; turn it on, or list no replicas")
+	case c.MaxAttempts < 0:
+		return c, fmt.Errorf("consumer: MaxAttempts: %d is negative", c.MaxAttempts)
+	}
+	if c.SecondDeleteDelay = cmp.Or(c.SecondDeleteDelay, time.Second); c.NoSecondDelete {
+		c.SecondDeleteDelay = 0
+	}
+	for field, prefixes := range map[string][]string{"AllowPrefixes": c.AllowPrefixes, "PurgeOnGap": c.PurgeOnGap} {
+		if err := (event.Event{Prefixes: prefixes}).Validate(); len(prefixes) > 0 && err != nil {
+			return c, fmt.Errorf("consumer: %s: %w", field, err)
+		}
+	}
+	if _, refused := guard(shards.NewCover(c.AllowPrefixes)).split(event.Event{Prefixes: c.PurgeOnGap}); !refused.Empty() {
+		return c, fmt.Errorf("consumer: PurgeOnGap: %q is outside the allowed prefixes %q", refused.Prefixes, c.AllowPrefixes)
+	}
+	return c, nil
+}

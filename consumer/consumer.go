@@ -1,0 +1,142 @@
+// Package consumer deletes the Redis keys that Kafka's records name: once on
+// arrival, and again after a delay. An offset is committed only when everything
+// below it is deleted or parked, and what Redis loses in a failover is deleted again.
+package consumer
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/unstale/unstale/internal/bus"
+	"github.com/unstale/unstale/internal/deleter"
+	"github.com/unstale/unstale/internal/gate"
+	"github.com/unstale/unstale/internal/ledger"
+	"github.com/unstale/unstale/internal/shards"
+	"github.com/unstale/unstale/retry"
+)
+
+// Consumer is one member of a consumer group. Run as many as you like: they share the partitions.
+type Consumer struct {
+	cfg     Config
+	log     *slog.Logger
+	redis   shards.Deployment
+	guard   guard
+	deleter *deleter.Deleter
+	gate    *gate.Gate
+	parker  *parker
+	bus     *bus.Bus // while it runs
+	member  membership
+
+	// mu makes a change of layout and the repairs that it calls for one step, as seen by commits and marks.
+	mu     sync.Mutex
+	layout shards.Layout
+	gen    *generation // nil between generations
+
+	firstDeletes, secondDeletes, purges, repairs, gaps atomic.Uint64
+	openParked, openGaps                               atomic.Int64
+}
+
+// New validates cfg. It does not connect.
+func New(cfg Config) (*Consumer, error) {
+	cfg, err := cfg.withDefaults()
+	if err != nil {
+		return nil, err
+	}
+	log := cfg.Logger.With("group", cfg.Group)
+	c := &Consumer{cfg: cfg, log: log, guard: guard(shards.NewCover(cfg.AllowPrefixes)), gate: gate.New(log), parker: newParker(log)}
+	if c.redis, err = shards.Parse(cfg.RedisURL, cfg.RedisTLS); err != nil {
+		return nil, fmt.Errorf("consumer: RedisURL: %w", err)
+	}
+	for _, db := range cfg.Databases {
+		if err := c.gate.Add(db.DSN, db.Replicas); err != nil {
+			return nil, fmt.Errorf("consumer: Databases: %w", err)
+		}
+	}
+	c.deleter = deleter.New(deleter.Config{
+		Surveyor:    &shards.Surveyor{Deployment: c.redis, MarkName: cfg.Group, Mark: c.marks, Log: log},
+		MaxAttempts: cfg.MaxAttempts, OnSurvey: c.onSurvey, Log: log,
+	})
+	return c, nil
+}
+
+// Run consumes until ctx ends, commits what is done, leaves the group, and
+// returns nil. It waits out any outage. It returns an error only for a wrong
+// set-up: a missing topic, a refused login, a topic that could lose records, or
+// a group whose members use another Redis. Call it once.
+func (c *Consumer) Run(ctx context.Context) (err error) {
+	if c.bus, err = bus.Open(bus.Config(c.cfg.Kafka)); err != nil {
+		return err
+	}
+	defer c.bus.Close()
+	c.member.Since = time.Now().UnixNano()
+
+	// The services outlive ctx, so that the last generation can finish its work.
+	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	all, serving := errgroup.WithContext(serving)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	context.AfterFunc(serving, cancel)
+	all.Go(func() error { return c.deleter.Run(serving) })
+	all.Go(func() error { return c.gate.Run(serving) })
+	all.Go(func() error { return c.parker.run(serving, c.bus) })
+	all.Go(func() error {
+		defer stop()
+		_, err := retry.Get(ctx, c.log, "reach Kafka", func() (bus.Cluster, error) { return c.bus.Check(ctx) })
+		if err == nil {
+			all.Go(func() error { return c.tally(serving) })
+			err = c.takePart(ctx)
+		}
+		if ctx.Err() != nil {
+			return nil
+		}
+		return err
+	})
+	return all.Wait()
+}
+
+// takePart joins the group, and joins again after any failure but a wrong set-up.
+func (c *Consumer) takePart(ctx context.Context) error {
+	select {
+	case <-c.deleter.Started():
+	case <-ctx.Done():
+		return nil
+	}
+	backoff, joined := retry.New(c.log, "join the group"), false
+	return backoff.Do(ctx, func() error {
+		err := c.bus.Join(ctx, c.cfg.Group, c.announce, func(ctx context.Context, g bus.Generation) error {
+			joined = true
+			backoff.Succeeded()
+			return c.runGeneration(ctx, g)
+		})
+		if !joined {
+			return bus.Refused(err)
+		}
+		return err
+	})
+}
+
+// tally keeps count of the group's open entries on the failed topic, and holds the gap alarm.
+func (c *Consumer) tally(ctx context.Context) error {
+	tally := ledger.NewTally(c.log, c.bus, c.cfg.Group)
+	var alarmed time.Time
+	for running := true; running; running = retry.Sleep(ctx, time.Second) {
+		parked, gaps, err := tally.Update(ctx)
+		if err != nil {
+			continue // the partitions' workers report an outage
+		}
+		c.openParked.Store(int64(parked))
+		c.openGaps.Store(int64(gaps))
+		if gaps > 0 && time.Since(alarmed) > time.Minute {
+			alarmed = time.Now()
+			c.log.Error("alarm: invalidations may have been lost; see `unstale status`, clear the cache, then run `unstale ack`", "gaps", gaps)
+		}
+	}
+	return nil
+}

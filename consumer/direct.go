@@ -1,0 +1,107 @@
+package consumer
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/unstale/unstale/event"
+	"github.com/unstale/unstale/internal/bus"
+	"github.com/unstale/unstale/internal/deleter"
+	"github.com/unstale/unstale/internal/shards"
+)
+
+// directAttempts last about six seconds.
+const directAttempts = 12
+
+// direct deletes in a group's Redis from outside the group. It connects on first use.
+type direct struct {
+	cfg     Config
+	bus     *bus.Bus
+	deleter *deleter.Deleter
+	self    membership
+
+	running sync.WaitGroup
+	ctx     context.Context // ends with the deleter
+	stop    context.CancelCauseFunc
+	started bool
+}
+
+func newDirect(cfg Config, b *bus.Bus) (*direct, error) {
+	redis, err := shards.Parse(cfg.RedisURL, cfg.RedisTLS)
+	if err != nil {
+		return nil, fmt.Errorf("consumer: RedisURL: %w", err)
+	}
+	d := &direct{cfg: cfg, bus: b, self: membership{Since: endless}}
+	d.ctx, d.stop = context.WithCancelCause(context.Background())
+	var first sync.Once
+	d.deleter = deleter.New(deleter.Config{
+		Surveyor: &shards.Surveyor{Deployment: redis}, MaxAttempts: directAttempts, Log: cfg.Logger,
+		OnSurvey: func(layout shards.Layout, use func()) {
+			first.Do(func() { d.self.describe(redis, layout) })
+			use()
+		},
+	})
+	return d, nil
+}
+
+func (d *direct) close() {
+	d.stop(nil)
+	d.running.Wait()
+}
+
+// start refuses a Redis that the group's running members do not use: deleting there would succeed, and help nobody.
+func (d *direct) start(ctx context.Context) error {
+	d.started = true
+	d.running.Go(func() { d.stop(d.deleter.Run(d.ctx)) })
+	select {
+	case <-d.deleter.Started():
+	case <-d.ctx.Done():
+		return context.Cause(d.ctx)
+	}
+	var members []bus.Member
+	err := bus.Patiently(ctx, d.cfg.Logger, "describe the group", func(ctx context.Context) (err error) {
+		members, err = d.bus.Members(ctx, d.cfg.Group)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return d.self.conflict(d.cfg.Group, "", members)
+}
+
+// delete returns, for each event, nil or what Redis's ACL forbade. A Redis that stays down is an error.
+func (d *direct) delete(ctx context.Context, events []event.Event) ([]*deleter.Failure, error) {
+	if !d.started {
+		if err := d.start(ctx); err != nil {
+			return nil, err
+		}
+	}
+	failures, jobs, done := make([]*deleter.Failure, len(events)), make([]*deleter.Job, len(events)), make(chan struct{})
+	left := len(events)
+	for i, e := range events {
+		jobs[i] = &deleter.Job{Source: ctx, Order: int64(i), Targets: e, Done: func(failed []deleter.Failure) {
+			if len(failed) > 0 {
+				failures[i] = &failed[max(0, slices.IndexFunc(failed, func(f deleter.Failure) bool { return f.Exhausted }))]
+			}
+			if left--; left == 0 {
+				close(done)
+			}
+		}}
+	}
+	d.deleter.Submit(ctx, jobs...)
+	select {
+	case <-done:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	case <-d.ctx.Done():
+		return nil, context.Cause(d.ctx)
+	}
+	for _, f := range failures {
+		if f != nil && f.Exhausted {
+			return nil, f.Err
+		}
+	}
+	return failures, nil
+}

@@ -1,0 +1,66 @@
+package consumer
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/unstale/unstale/internal/bus"
+	"github.com/unstale/unstale/internal/shards"
+)
+
+// membership is what a member tells the others when it joins. A group hands each
+// record to one member, so members on two Redis deployments would each miss half.
+type membership struct {
+	// Redis is only for messages: two deployments may share a host name.
+	Redis string `json:"redis"`
+	DB    int    `json:"db"`
+	// Histories are those of the masters that answer, and their parents. With none, nothing is known.
+	Histories []string `json:"histories"`
+	// Accepted is true once the member has worked in the group. It and then Since rank the members.
+	Accepted bool  `json:"accepted"`
+	Since    int64 `json:"since"`
+
+	disputes int
+}
+
+func (m *membership) describe(redis shards.Deployment, layout shards.Layout) {
+	m.Redis, m.DB, m.Histories = redis.String(), redis.DB(), nil
+	for _, master := range layout {
+		if master.Err == nil {
+			m.Histories = append(m.Histories, master.History)
+		}
+		if master.Err == nil && master.Parent != "" {
+			m.Histories = append(m.Histories, master.Parent)
+		}
+	}
+}
+
+// announce is called at each join, and every member joins again when a newcomer does.
+func (c *Consumer) announce() []byte {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.member.describe(c.redis, c.layout)
+	data, _ := json.Marshal(c.member) // it holds nothing that can fail
+	return data
+}
+
+// conflict returns an error if a member that outranks m, whose id is self, is known to use another Redis.
+func (m membership) conflict(group, self string, members []bus.Member) error {
+	for _, member := range members {
+		var other membership
+		if member.ID == self || json.Unmarshal(member.Announced, &other) != nil || len(m.Histories) == 0 || len(other.Histories) == 0 {
+			continue
+		}
+		same := m.DB == other.DB && slices.ContainsFunc(m.Histories, func(h string) bool { return slices.Contains(other.Histories, h) })
+		outranked := other.Accepted && !m.Accepted ||
+			other.Accepted == m.Accepted && cmp.Or(cmp.Compare(other.Since, m.Since), cmp.Compare(member.ID, self)) < 0
+		if !same && outranked {
+			return fmt.Errorf("group %s serves another Redis deployment: its member on %s uses %s (replication id %s), and this is %s (replication id %s); "+
+				"give each Redis deployment a group of its own", group, member.Host, other.Redis, other.Histories[0], m.Redis, m.Histories[0])
+		}
+	}
+	return nil
+}

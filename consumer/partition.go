@@ -1,0 +1,124 @@
+package consumer
+
+import (
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/unstale/unstale/event"
+	"github.com/unstale/unstale/internal/bus"
+	"github.com/unstale/unstale/internal/checkpoint"
+	"github.com/unstale/unstale/retry"
+)
+
+// partition is the work on one partition during one generation.
+type partition struct {
+	bus.Partition
+	g       *generation
+	delayed bool
+	// predates is the end offset at the group's first start. A gap raised below it is not this group's.
+	predates int64
+
+	mu sync.Mutex
+	// topicID and masters are what the offsets are true of; see [checkpoint.Checkpoint].
+	topicID string
+	masters []string
+	// live reads on from the commit. Repair, if not nil, re-reads behind it.
+	live, repair *cursor
+	end          int64 // as last seen
+	fetchErr     error
+	gated        note // the oldest that waits for the replicas, or zero
+}
+
+func (g *generation) runPartition(id bus.Partition) {
+	p := &partition{Partition: id, g: g, delayed: id.Topic == g.bus.Delayed}
+	from, err := retry.Get(g.fetching, g.log, "start on "+id.String(), p.load)
+	if err != nil {
+		return
+	}
+	p.live = p.newCursor(from)
+	g.mu.Lock()
+	g.partitions = append(g.partitions, p)
+	if !g.void {
+		p.reconcile(g.layout)
+	}
+	g.mu.Unlock()
+	if p.delayed {
+		p.consumeWhenDue(from)
+	} else {
+		p.live.read(endless)
+	}
+}
+
+// load returns the offset to start from. This is the one place where offsets are
+// skipped, and it raises a gap first; whoever else finds records missing ends the generation.
+func (p *partition) load() (int64, error) {
+	g := p.g
+	start, end, err := g.bus.Bounds(g.fetching, p.Partition)
+	if err != nil {
+		return 0, err
+	}
+	p.topicID, p.end = g.cluster.Topics[p.Topic].ID, end
+	commit, committed := g.commits[p.Partition]
+	if !committed {
+		if g.firstStart {
+			p.predates = end
+		}
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		if marked, ok := p.markedOnAll(g.layout); ok && marked > start { // Kafka has expired the group's offsets
+			return marked, nil
+		}
+		return start, nil
+	}
+
+	at, lost := checkpoint.Of(commit), ""
+	switch p.masters = at.Masters; {
+	case at.Topic != "" && at.Topic != p.topicID:
+		lost = fmt.Sprintf("the topic %s was deleted and created again", p.Topic)
+	case at.Offset < start:
+		lost = fmt.Sprintf("offsets %d to %d of %s expired before they were applied to this Redis", at.Offset, start-1, p.Partition)
+	case at.Offset > end:
+		lost = fmt.Sprintf("%s ends at offset %d, but had reached %d: Kafka lost records", p.Partition, end, at.Offset)
+	default:
+		return at.Offset, nil
+	}
+	if p.delayed && g.cfg.NoSecondDelete {
+		return end, nil
+	}
+	// As a record, the gap survives a crash, and gets a second delete and a repair like any other.
+	return start, g.bus.SendTwice(g.fetching, g.log, bus.Record{Group: g.cfg.Group}.Holding(event.Event{Gap: lost}))
+}
+
+// checkpoint is what is done. The caller holds mu.
+func (p *partition) checkpoint() checkpoint.Checkpoint {
+	at := checkpoint.Checkpoint{Offset: p.live.floor(), Topic: p.topicID, Masters: p.masters}
+	if p.repairing() {
+		at.Offset = min(at.Offset, p.repair.floor())
+	}
+	return at
+}
+
+// repairing reports whether a repair is unfinished. The caller holds mu.
+func (p *partition) repairing() bool { return p.repair != nil && p.repair.floor() < p.repair.until }
+
+// oldestOpen is when the oldest unfinished record was fetched, or zero.
+func (p *partition) oldestOpen() time.Time {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, c := range []*cursor{p.live, p.repair} {
+		if c != nil && c.open.Len() > 0 {
+			return c.open.Front().Value.(*record).fetched
+		}
+	}
+	return time.Time{}
+}
+
+// noteFetch keeps the outcome of a request to the partition's leader for reports.
+func (p *partition) noteFetch(end int64, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.fetchErr = err; err == nil {
+		p.end = end
+	}
+}

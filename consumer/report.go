@@ -1,0 +1,104 @@
+package consumer
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/unstale/unstale/internal/checkpoint"
+	"github.com/unstale/unstale/internal/deleter"
+)
+
+// slow is how long a wait lasts before it is worth a mention.
+const slow = time.Second
+
+// health is the state of what all partitions share.
+type health struct {
+	deleter.Stats
+	paused, parking bool
+	gateErr         error
+}
+
+func (c *Consumer) health() health {
+	h := health{Stats: c.deleter.Stats(), paused: c.full(), parking: c.parker.bytes.Load() > 0}
+	_, h.gateErr = c.gate.Trouble()
+	return h
+}
+
+// report is the partition's checkpoint, with what holds it back.
+func (p *partition) report(h health) checkpoint.Checkpoint {
+	oldest := p.oldestOpen()
+	waiting := !oldest.IsZero() && time.Since(oldest) > slow
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	at := p.checkpoint()
+	if p.delayed {
+		at.DelayMillis, at.Alarm = p.g.cfg.SecondDeleteDelay.Milliseconds(), h.gateErr != nil
+	}
+	switch {
+	case at.Alarm:
+		at.Blocked = "the replica gate: " + h.gateErr.Error()
+	case h.Trouble != nil && (waiting || h.paused):
+		at.Blocked = h.Trouble.Error()
+	case p.fetchErr != nil && p.g.fetching.Err() == nil:
+		at.Blocked = p.fetchErr.Error()
+	case h.parking && (waiting || h.paused):
+		at.Blocked = "the topic " + p.g.bus.Failed + " does not take parked records"
+	case h.Purging && waiting:
+		at.Blocked, at.Progress = "a prefix purge is under way", h.Scanned
+	case p.repairing():
+		at.Blocked = fmt.Sprintf("deleting again what Redis lost, up to offset %d", p.repair.until)
+	case p.gated.ticket > 0 && time.Since(p.gated.at) > slow:
+		at.Blocked = "waiting for the replica " + strings.Join(p.g.gate.Behind(p.gated.ticket), ", ")
+	}
+	if h.paused && at.Blocked != "" {
+		at.Blocked = "paused, as the retry set is full: " + at.Blocked
+	}
+	return at
+}
+
+// Stats may be called at any time.
+func (c *Consumer) Stats() Stats {
+	h := c.health()
+	s := Stats{
+		FirstDeletes: c.firstDeletes.Load(), SecondDeletes: c.secondDeletes.Load(), Purges: c.purges.Load(),
+		Retries: h.Retries, Parked: c.parker.parked.Load(), Repairs: c.repairs.Load(), Gaps: c.gaps.Load(),
+		RetrySetBytes: h.Bytes, Paused: h.paused, OpenParked: int(c.openParked.Load()), OpenGaps: int(c.openGaps.Load()),
+	}
+	s.ReplicasDown, _ = c.gate.Trouble()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.gen == nil {
+		s.Blocked = "not a member of the group"
+		return s
+	}
+	s.Ready, s.Partitions = len(c.gen.partitions) == len(c.gen.Partitions), len(c.gen.partitions)
+	if err := c.layout.Err(); err != nil {
+		s.Ready, s.Blocked = false, err.Error()
+	}
+	for _, p := range c.gen.partitions {
+		p.addTo(&s, h)
+	}
+	return s
+}
+
+func (p *partition) addTo(s *Stats, h health) {
+	at, oldest := p.report(h), p.oldestOpen()
+	if s.Blocked == "" {
+		s.Blocked = at.Blocked
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	s.Ready = s.Ready && p.fetchErr == nil
+	if p.delayed {
+		s.DelayedBacklog += max(p.end-at.Offset, 0)
+		if p.gated.ticket > 0 {
+			s.GateWait = max(s.GateWait, time.Since(p.gated.at))
+		}
+		return
+	}
+	s.DeletesBacklog += max(p.end-at.Offset, 0)
+	if !oldest.IsZero() {
+		s.OldestWaiting = max(s.OldestWaiting, time.Since(oldest))
+	}
+}

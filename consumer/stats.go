@@ -1,0 +1,36 @@
+package consumer
+
+import "time"
+
+// Stats is a consumer's state, and its totals since it was made.
+type Stats struct {
+	// Ready is true while it is a member of its group and every Redis master answers.
+	Ready bool
+	// Blocked says what is amiss, and is empty if nothing is.
+	Blocked string
+
+	// FirstDeletes and SecondDeletes count keys, and Purges prefixes.
+	FirstDeletes, SecondDeletes, Purges uint64
+	// Retries counts failed attempts on Redis, and Parked the records that this consumer parked.
+	Retries, Parked uint64
+	// Repairs counts re-reads of a partition after Redis lost deletes, and Gaps the times that invalidations may have been lost.
+	Repairs, Gaps uint64
+
+	// Partitions is how many this consumer owns.
+	Partitions int
+	// DeletesBacklog and DelayedBacklog are the records of those partitions at or above the oldest unfinished one.
+	DeletesBacklog, DelayedBacklog int64
+	// OldestWaiting is the age of the oldest record of the deletes topic that is fetched and unfinished.
+	OldestWaiting time.Duration
+	// RetrySetBytes is the size of what is fetched and unfinished. Paused is true while it is at its limit.
+	RetrySetBytes int64
+	Paused        bool
+
+	// OpenParked and OpenGaps are the group's entries on the failed topic that wait for `unstale replay` or `unstale ack`.
+	OpenParked, OpenGaps int
+
+	// GateWait is how long the oldest waiting second delete has waited for the replicas.
+	GateWait time.Duration
+	// ReplicasDown is the number of replicas whose heartbeat cannot be read or trusted.
+	ReplicasDown int
+}
