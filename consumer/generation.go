@@ -39,6 +39,7 @@ type generation struct {
 
 	// Guarded by Consumer.mu:
 	partitions []*partition
+	ended      bool // no more workers may start
 	// unchecked is true if the member joined without knowing its Redis. Void is
 	// true once it does: what it has deleted since counts only if the group accepts it.
 	unchecked, void bool
@@ -65,6 +66,9 @@ func (c *Consumer) runGeneration(ctx context.Context, joined bus.Generation) err
 	}
 	g.workers.Go(g.watchTopics)
 	g.commitOften()
+	c.mu.Lock()
+	g.ended = true
+	c.mu.Unlock()
 	g.workers.Wait()
 
 	for deadline := time.Now().Add(finishTimeout); g.busy() && time.Now().Before(deadline); {

@@ -124,7 +124,7 @@ func (p *partition) reconcile(layout shards.Layout) {
 	p.repair, repair.until = repair, p.live.next
 	p.g.repairs.Add(1)
 	p.g.log.Warn("Redis may have lost deletes; making them again", "partition", p.Partition.String(), "from", from, "to", repair.until)
-	if p.g.fetching.Err() == nil { // or else the commit leaves it to the next generation
+	if !p.g.ended { // or else the commit leaves it to the next generation
 		p.g.workers.Go(func() { repair.read(repair.until) })
 	}
 }
