@@ -1,0 +1,125 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/unstale/unstale/event"
+	"github.com/unstale/unstale/internal/bus"
+	"github.com/unstale/unstale/internal/config"
+	"github.com/unstale/unstale/producer"
+)
+
+type emitOptions struct {
+	file         string
+	prefix, null bool
+	// beforePrefix is the number of arguments that came before --prefix.
+	beforePrefix int
+}
+
+func (a *app) emitCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "emit [KEY...]",
+		Short: "Invalidate keys by hand",
+		Long: "Publish the delete and the second delete of keys, straight to Kafka.\n" +
+			"Without arguments it reads --file or standard input, one key a line.",
+		Example: "  unstale emit shop:user:42 shop:user:43\n  unstale emit --prefix shop:user:42:\n  unstale emit --file keys.txt",
+		Args:    cobra.ArbitraryArgs,
+	}
+	var o emitOptions
+	flags := cmd.Flags()
+	flags.StringVarP(&o.file, "file", "f", "", "Read the keys from this `file`; - is standard input")
+	flags.BoolFunc("prefix", "Each is a literal prefix: delete every key that begins with it", func(text string) (err error) {
+		o.beforePrefix = flags.NArg()
+		o.prefix, err = strconv.ParseBool(text)
+		return err
+	})
+	flags.BoolVarP(&o.null, "null", "0", false, "Keys end at a NUL byte, and are taken byte for byte")
+	return a.command(cmd, config.Kafka, func(ctx context.Context, args []string) error {
+		if flags.Changed("file") && o.file == "" {
+			return errors.New("--file: want a file's name, or - for standard input")
+		}
+		return a.emit(ctx, o, args)
+	})
+}
+
+func (o emitOptions) noun() string {
+	if o.prefix {
+		return "prefix"
+	}
+	return "key"
+}
+
+func (o emitOptions) event(targets []string) event.Event {
+	if o.prefix {
+		return event.Event{Prefixes: targets}
+	}
+	return event.Event{Keys: targets}
+}
+
+func (o emitOptions) checkArguments(args []string) error {
+	switch {
+	case o.file != "" || o.null:
+		return errors.New("arguments cannot be combined with --file or -0; nothing was sent")
+	case o.prefix && o.beforePrefix > 0 && o.beforePrefix < len(args):
+		return errors.New("--prefix makes a prefix of every argument, so put it first, and send keys with a command of their own; nothing was sent")
+	}
+	if err := o.event(args).Validate(); err != nil {
+		return fmt.Errorf("%w; nothing was sent", err)
+	}
+	return nil
+}
+
+func (a *app) emit(ctx context.Context, o emitOptions, args []string) error {
+	in := keyReader{name: "standard input", from: a.Stdin, null: o.null}
+	switch {
+	case len(args) == 1 && args[0] == "-" && o.file == "":
+		args = nil
+	case len(args) > 0:
+		if err := o.checkArguments(args); err != nil {
+			return err
+		}
+	case o.file == "" && isTerminal(a.Stdin):
+		return errors.New("give keys as arguments, with --file, or through a pipe")
+	case o.file != "" && o.file != "-":
+		f, err := os.Open(o.file)
+		if err != nil {
+			return fmt.Errorf("--file: %w", err)
+		}
+		defer f.Close()
+		in.name, in.from = o.file, f
+	}
+
+	b, err := a.openBus(ctx, func(t bus.Topics) []string { return []string{t.Deletes, t.Delayed} })
+	if err != nil {
+		return fmt.Errorf("%w\nnothing was sent", err)
+	}
+	b.Close()
+	publisher, err := producer.NewPublisher(producer.PublisherConfig{Kafka: a.settings.Kafka, Logger: a.log})
+	if err != nil {
+		return err
+	}
+	defer publisher.Close()
+	sent := 0
+	in.send = func(targets []string) error {
+		err := publisher.Publish(ctx, o.event(targets))
+		if err == nil {
+			sent += len(targets)
+		}
+		return err
+	}
+	if len(args) > 0 {
+		if err := in.send(args); err != nil {
+			return fmt.Errorf("%w\nsome may not have been sent; a repeat does no harm", err)
+		}
+	} else if err := in.run(ctx); err != nil {
+		return fmt.Errorf("%w\nsent the %s before %s; send the rest again, or all of it: a repeat does no harm", err, counted(sent, o.noun()), in.place(in.done+1))
+	}
+	_, err = fmt.Fprintln(a.Stdout, "sent", counted(sent, o.noun()))
+	return err
+}

@@ -1,0 +1,76 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/unstale/unstale/internal/bus"
+	"github.com/unstale/unstale/internal/config"
+	"github.com/unstale/unstale/internal/database"
+)
+
+func (a *app) migrateCommand() *cobra.Command {
+	return a.command(&cobra.Command{
+		Use:   "migrate",
+		Short: "Create or upgrade the tables and topics",
+		Long: "Create the tables in each database and the three topics, and correct topic settings that could lose a record.\n" +
+			"It is safe to repeat. With only MySQL or only Kafka set, it does that half.",
+	}, config.MySQL|config.Kafka|config.NewTopics, a.migrate)
+}
+
+func (a *app) migrate(ctx context.Context, _ []string) error {
+	s := a.settings
+	if err := s.NeedOne(config.MySQLDSN, config.KafkaBrokers); err != nil {
+		return err
+	}
+	if !s.Has(config.MySQLDSN) {
+		fmt.Fprintln(a.Stdout, "skipped the tables: no MySQL DSN is set")
+	}
+	for _, d := range s.Databases {
+		if err := a.migrateTables(ctx, d.DSN); err != nil {
+			return err
+		}
+	}
+	if !s.Has(config.KafkaBrokers) {
+		fmt.Fprintln(a.Stdout, "skipped the topics: no Kafka brokers are set")
+		return nil
+	}
+	b, err := bus.Open(bus.Config(s.Kafka))
+	if err != nil {
+		return err
+	}
+	defer b.Close()
+	return a.apply(ctx, fmt.Sprintf("the topics %s, %s and %s", b.Deletes, b.Delayed, b.Failed), func(ctx context.Context) ([]string, error) {
+		return b.Migrate(ctx, s.NewTopics)
+	})
+}
+
+func (a *app) migrateTables(ctx context.Context, dsn string) error {
+	server, err := database.Parse(dsn)
+	if err != nil {
+		return err
+	}
+	db := server.Open()
+	defer db.Close()
+	return a.apply(ctx, "the tables in "+printable(server.String()), func(ctx context.Context) ([]string, error) {
+		changes, err := db.Migrate(ctx)
+		return changes, database.Refused(err)
+	})
+}
+
+// apply prints the changes of failed attempts too: the next attempt will not make them again.
+func (a *app) apply(ctx context.Context, what string, migrate func(context.Context) ([]string, error)) error {
+	err := bus.Patiently(ctx, a.log, "migrate "+what, func(ctx context.Context) error {
+		changes, err := migrate(ctx)
+		for _, change := range changes {
+			fmt.Fprintln(a.Stdout, printable(change))
+		}
+		return err
+	})
+	if err == nil {
+		fmt.Fprintln(a.Stdout, what, "are up to date")
+	}
+	return err
+}

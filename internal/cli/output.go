@@ -1,0 +1,83 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/term"
+)
+
+// printable escapes what a terminal would obey or hide, and leaves the rest as it is.
+func printable(text string) string {
+	var out strings.Builder
+	for len(text) > 0 {
+		r, size := utf8.DecodeRuneInString(text)
+		if r != utf8.RuneError && strconv.IsPrint(r) {
+			out.WriteRune(r)
+		} else {
+			quoted := strconv.Quote(text[:size])
+			out.WriteString(quoted[1 : len(quoted)-1])
+		}
+		text = text[size:]
+	}
+	return out.String()
+}
+
+// excerpt quotes the start of text.
+func excerpt(text string) string {
+	const most = 80
+	if utf8.RuneCountInString(text) <= most {
+		return strconv.Quote(text)
+	}
+	return fmt.Sprintf("%.*q... (%d bytes)", most, text, len(text))
+}
+
+// counted is "1 key" or "2 keys".
+func counted(n int, noun string) string {
+	switch {
+	case n == 1:
+	case strings.HasSuffix(noun, "x"):
+		noun += "es"
+	default:
+		noun += "s"
+	}
+	return strconv.Itoa(n) + " " + noun
+}
+
+// stamp is a time in a form that --since and --until read.
+func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+
+// writeTable aligns rows, the first of which is the heading.
+func writeTable(w io.Writer, rows [][]string) error {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		cells := make([]string, len(row))
+		for i, cell := range row {
+			cells[i] = printable(cell)
+		}
+		fmt.Fprintln(table, strings.TrimRight(strings.Join(cells, "\t"), " "))
+	}
+	return table.Flush()
+}
+
+// writeJSON writes value as one line.
+func writeJSON[T any](w io.Writer, value T) error {
+	line, err := json.Marshal(value, jsontext.AllowInvalidUTF8(true), json.Deterministic(true))
+	if err == nil {
+		_, err = w.Write(append(line, '\n'))
+	}
+	return err
+}
+
+func isTerminal[T any](stream T) bool {
+	f, ok := any(stream).(*os.File)
+	return ok && term.IsTerminal(int(f.Fd()))
+}

@@ -1,0 +1,220 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/unstale/unstale/consumer"
+	"github.com/unstale/unstale/internal/bus"
+)
+
+// fileSetting names the YAML file, and so has no key in it.
+const fileSetting = "config"
+
+// AddFlags declares the flags of parts. They hold plain text and start at the
+// built-in default, so neither help nor a flag error can show a secret.
+func AddFlags(flags *pflag.FlagSet, parts Part) {
+	for _, d := range new(Settings).declare() {
+		if d.part&parts != 0 {
+			flags.Var(&flagText{value: d.into, text: d.initial}, d.name, d.help)
+		}
+	}
+	flags.Var(&flagText{value: value{kind: "file"}}, fileSetting, "A YAML file of settings")
+}
+
+// flagText is a flag's text. A list's flag may be repeated.
+type flagText struct {
+	value
+	text string
+}
+
+func (f *flagText) String() string { return f.text }
+func (f *flagText) Type() string   { return f.kind }
+
+func (f *flagText) Set(text string) error {
+	if f.separator != "" && f.text != "" {
+		text = f.text + f.separator + text
+	}
+	f.text = text
+	return nil
+}
+
+// sources are the places that a setting can come from.
+type sources struct {
+	flags *pflag.FlagSet
+	env   map[string]string
+	file  file
+}
+
+// Load reads the settings of parts. Flags must have been through [AddFlags],
+// and environ is as from [os.Environ].
+func Load(flags *pflag.FlagSet, environ []string, parts Part) (*Settings, error) {
+	s, from := &Settings{origins: map[string]string{}}, sources{flags: flags, env: map[string]string{}}
+	for _, pair := range environ {
+		if name, text, _ := strings.Cut(pair, "="); strings.HasPrefix(strings.ToUpper(name), variablePrefix) {
+			from.env[name] = text
+		}
+	}
+	declared := s.declare()
+	s.Warnings = misspelt(from.env, declared)
+
+	if path, origin := from.outsideFile(setting{name: fileSetting}); path != "" {
+		var err error
+		if from.file, err = readFile(strings.TrimSpace(path), origin, declared); err != nil {
+			return s, err
+		}
+	}
+	for _, d := range declared {
+		if d.part&parts == 0 {
+			continue
+		}
+		items, origin, err := from.find(d)
+		if origin != "" {
+			s.origins[d.name] = origin
+		}
+		if err == nil {
+			err = d.into.set(items)
+		}
+		if err != nil {
+			return s, fmt.Errorf("%s: %w", origin, err)
+		}
+	}
+	if parts&MySQL != 0 {
+		if err := s.chooseDatabases(from.file, parts); err != nil {
+			return s, err
+		}
+	}
+	s.Consumer.Kafka, s.Consumer.Databases = s.Kafka, s.Databases
+	s.Consumer.NoSecondDelete = parts&SecondDelete != 0 && s.Consumer.SecondDeleteDelay == 0
+	return s, s.checkTopics()
+}
+
+// outsideFile returns a setting's flag or variable. The origin is empty if it has neither.
+func (from sources) outsideFile(d setting) (text, origin string) {
+	if flag := from.flags.Lookup(d.name); flag != nil && flag.Changed {
+		return flag.Value.String(), "--" + d.name
+	}
+	if text, ok := from.env[variable(d.name)]; ok && (d.emptyCounts || strings.TrimSpace(text) != "") {
+		return text, variable(d.name)
+	}
+	return "", ""
+}
+
+func (from sources) find(d setting) (items []string, origin string, err error) {
+	text, origin := from.outsideFile(d)
+	if origin == "" {
+		if entry, ok := from.file.entries[d.name]; ok {
+			return entry.items, entry.origin, nil
+		}
+		text = d.initial
+	}
+	items, err = d.into.split(text)
+	return items, origin, err
+}
+
+// chooseDatabases lets neither form override the other: a stray variable would
+// leave shards without a relay, or replicas without their wait.
+func (s *Settings) chooseDatabases(f file, parts Part) error {
+	hasReplicas := len(s.single.Replicas) > 0
+	switch {
+	case len(f.databases) > 0 && (s.single.DSN != "" || hasReplicas):
+		return fmt.Errorf("%s: cannot be combined with %s; remove one of them", s.given(MySQLDSN, MySQLReplicas), f.databasesOrigin)
+	case hasReplicas && s.single.DSN == "":
+		return fmt.Errorf("%s: replicas need their primary, for its heartbeat: %s", s.origins[MySQLReplicas], ways(MySQLDSN))
+	case s.single.DSN != "":
+		s.Databases = []consumer.Database{s.single}
+	case len(f.databases) > 0:
+		s.origins[MySQLDSN] = f.databasesOrigin
+		return s.addDatabases(f.databases, parts)
+	}
+	return nil
+}
+
+func (s *Settings) checkTopics() error {
+	if len(s.Kafka.Brokers) == 0 {
+		return nil
+	}
+	if _, err := bus.Config(s.Kafka).Resolve(); err != nil {
+		return fmt.Errorf("%s: %w", s.given("topic-prefix", "deletes-topic", "delayed-topic", "failed-topic"), err)
+	}
+	return nil
+}
+
+// Origin says where the user gave a setting, and is empty if it is at its default.
+func (s *Settings) Origin(name string) string { return s.origins[name] }
+
+func (s *Settings) given(names ...string) string {
+	var origins []string
+	for _, name := range names {
+		if origin := s.origins[name]; origin != "" {
+			origins = append(origins, origin)
+		}
+	}
+	return strings.Join(origins, " and ")
+}
+
+// Has reports whether a server is set: [MySQLDSN], [KafkaBrokers] or [RedisURL].
+func (s *Settings) Has(server string) bool {
+	return map[string]bool{MySQLDSN: len(s.Databases) > 0, KafkaBrokers: len(s.Kafka.Brokers) > 0, RedisURL: s.Consumer.RedisURL != ""}[server]
+}
+
+// Need returns an error that names each of the servers that is not set.
+func (s *Settings) Need(servers ...string) (err error) {
+	for _, server := range servers {
+		if !s.Has(server) {
+			err = errors.Join(err, errors.New("a setting is missing: "+ways(server)))
+		}
+	}
+	return err
+}
+
+// NeedOne returns an error unless at least one of the servers is set.
+func (s *Settings) NeedOne(servers ...string) error {
+	if slices.ContainsFunc(servers, s.Has) {
+		return nil
+	}
+	return fmt.Errorf("this command needs at least one of these:\n%w", s.Need(servers...))
+}
+
+func ways(name string) string {
+	return fmt.Sprintf("set %s, --%s, or %s in the YAML file", variable(name), name, yamlKey(name))
+}
+
+// Explain rewords an error in which the producer or consumer package names a
+// field of its Config, so that it names the setting as the user gave it.
+func (s *Settings) Explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	fields := map[string]string{"NoSecondDelete": "second-delete-delay", "Databases": MySQLDSN}
+	for _, d := range s.declare() {
+		fields[d.field] = d.name
+	}
+	parts := strings.SplitN(err.Error(), ": ", 3)
+	if len(parts) == 3 && (parts[0] == "consumer" || parts[0] == "producer") {
+		if origin := s.origins[fields[parts[1]]]; origin != "" {
+			return errors.New(origin + ": " + parts[2])
+		}
+	}
+	return err
+}
+
+// misspelt leaves alone the variables that resemble no setting: Kubernetes
+// makes some, such as UNSTALE_PORT, for a service of that name.
+func misspelt(env map[string]string, declared []setting) (warnings []string) {
+	known := []string{yamlKey(fileSetting)}
+	for _, d := range declared {
+		known = append(known, yamlKey(d.name))
+	}
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		if meant := Nearest(name[len(variablePrefix):], known); meant != "" && variable(meant) != name {
+			warnings = append(warnings, fmt.Sprintf("%s is not a setting and is ignored; did you mean %s?", name, variable(meant)))
+		}
+	}
+	return warnings
+}

@@ -1,0 +1,66 @@
+package status
+
+import (
+	"context"
+
+	"github.com/unstale/unstale/internal/database"
+)
+
+// lookAtDatabase makes an error of examine the stage's fault.
+func lookAtDatabase(name, dsn string, examine func(*database.DB, *Stage) error) Stage {
+	stage := Stage{Stage: name, State: OK}
+	server, err := database.Parse(dsn)
+	if err == nil {
+		db := server.Open()
+		defer db.Close()
+		stage.Name = server.String()
+		err = examine(db, &stage)
+	}
+	if err != nil {
+		stage.note(Unreachable, err.Error())
+	}
+	return stage
+}
+
+func lookAtOutbox(ctx context.Context, dsn string) Stage {
+	return lookAtDatabase("outbox", dsn, func(db *database.DB, stage *Stage) error {
+		var led bool
+		first, err := ask(ctx, func(ctx context.Context) (b database.Backlog, err error) {
+			if b, err = db.Backlog(ctx); err == nil {
+				led, err = db.Lease(database.RelayLease).Taken(ctx)
+			}
+			return b, database.Refused(err)
+		})
+		if err != nil {
+			return err
+		}
+		stage.waits(int64(first.Rows), first.Age)
+		stage.AtLeast = first.Rows >= database.MaxBacklogRows
+		if first.Age >= stuckAfter {
+			stage.State = watch(ctx, func(ctx context.Context) bool {
+				now, err := db.Backlog(ctx)
+				return err == nil && now.OldestID != first.OldestID
+			})
+		}
+		switch {
+		case !led && stage.State != Draining:
+			stage.note(OK, "no relay leads: none is running, or none can reach Kafka")
+		case stage.State == Stuck:
+			stage.note(OK, "a relay leads, but cannot publish or delete the oldest row; its log says why")
+		}
+		return nil
+	})
+}
+
+func lookAtReplica(ctx context.Context, dsn string) Stage {
+	return lookAtDatabase("replica", dsn, func(db *database.DB, stage *Stage) error {
+		inOrder, err := ask(ctx, func(ctx context.Context) (bool, error) {
+			inOrder, err := db.CommitsInOrder(ctx)
+			return inOrder, database.Refused(err)
+		})
+		if err == nil && !inOrder {
+			stage.note(Alarm, "it may apply commits out of order, so its heartbeat proves nothing: set replica_preserve_commit_order=ON")
+		}
+		return err
+	})
+}

@@ -1,0 +1,116 @@
+package status
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/unstale/unstale/internal/bus"
+	"github.com/unstale/unstale/internal/checkpoint"
+)
+
+// verdict is the group's state in one partition.
+type verdict struct {
+	bus.Partition
+	state State
+	why   string
+
+	waiting int64
+	age     time.Duration
+	overdue bool
+	at      checkpoint.Checkpoint
+}
+
+func (k kafkaLook) judge(ctx context.Context, p bus.Partition) verdict {
+	v, err := ask(ctx, func(ctx context.Context) (verdict, error) {
+		v, err := k.measure(ctx, p)
+		return v, bus.Refused(err)
+	})
+	if err != nil {
+		return verdict{Partition: p, state: Unreachable, why: err.Error()}
+	}
+	if v.overdue && v.state == OK {
+		v.state = watch(ctx, func(ctx context.Context) bool {
+			now, ok, err := k.committed(ctx, p)
+			if !ok || err != nil {
+				return false
+			}
+			v.why = now.Blocked
+			return now.Offset > v.at.Offset || now.Progress != v.at.Progress
+		})
+	}
+	return v
+}
+
+func (k kafkaLook) committed(ctx context.Context, p bus.Partition) (at checkpoint.Checkpoint, ok bool, err error) {
+	commits, err := k.Bus.Committed(ctx, k.Group, []bus.Partition{p})
+	commit, ok := commits[p]
+	return checkpoint.Of(commit), ok, err
+}
+
+// measure reads the commit before the bounds, so that a busy consumer never seems past the end.
+func (k kafkaLook) measure(ctx context.Context, p bus.Partition) (v verdict, err error) {
+	at, started, err := k.committed(ctx, p)
+	if err != nil {
+		return v, err
+	}
+	start, end, err := k.Bus.Bounds(ctx, p)
+	if err != nil {
+		return v, err
+	}
+	v = verdict{Partition: p, state: OK, why: at.Blocked, at: at}
+	if at.Alarm {
+		v.state = Alarm
+	}
+	var delay time.Duration
+	if p.Topic == k.Bus.Delayed {
+		if delay = time.Duration(at.DelayMillis) * time.Millisecond; at.Topic == "" {
+			delay = k.Delay
+		}
+		if delay == 0 { // the second delete is off, so nothing here is work
+			return v, nil
+		}
+	}
+	if !started {
+		v.at.Offset = start
+	} else if lost := k.lost(p, at, start, end); lost != "" {
+		v.state, v.why, v.at.Offset = Gap, lost, start
+	}
+	err = k.backlog(ctx, &v, end, delay)
+	return v, err
+}
+
+// lost finds the gaps that no consumer has raised yet.
+func (k kafkaLook) lost(p bus.Partition, at checkpoint.Checkpoint, start, end int64) string {
+	switch {
+	case at.Topic != "" && at.Topic != k.cluster.Topics[p.Topic].ID:
+		return "the topic was deleted and made again since the group's last commit"
+	case at.Offset < start:
+		return fmt.Sprintf("Kafka dropped %d records of %s that the group had not finished", start-at.Offset, p)
+	case at.Offset > end:
+		return fmt.Sprintf("%s ends at offset %d, below the group's %d, so Kafka has lost records", p, end, at.Offset)
+	}
+	return ""
+}
+
+// backlog fetches the oldest waiting record, since offsets alone would count
+// the marker that ends a producer's transaction as work.
+func (k kafkaLook) backlog(ctx context.Context, v *verdict, end int64, delay time.Duration) (err error) {
+	page := bus.Page{Next: v.at.Offset}
+	for page.Next < end && len(page.Records) == 0 {
+		if page, err = k.Bus.Fetch(ctx, v.Partition, page.Next); err != nil {
+			return err
+		}
+	}
+	if len(page.Records) == 0 {
+		return nil
+	}
+	oldest, allowed := page.Records[0], delay+stuckAfter
+	// The record's own time is its producer's, so the broker's decides whether it is overdue.
+	recent, found, err := k.Bus.OffsetAt(ctx, v.Partition, time.Now().Add(-allowed))
+	v.waiting, v.overdue = max(end-oldest.Offset, 1), !found || recent > oldest.Offset
+	if v.age = min(time.Since(oldest.Time), allowed); v.overdue {
+		v.age = max(time.Since(oldest.Time), allowed)
+	}
+	return err
+}
