@@ -39,6 +39,7 @@ type app struct {
 
 func (a *app) commands() []*cobra.Command {
 	return []*cobra.Command{
+		a.demoCommand(),
 		a.migrateCommand(),
 		a.runCommand(),
 		a.relayCommand(),

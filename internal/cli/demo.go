@@ -1,0 +1,16 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/unstale/unstale/internal/demo"
+)
+
+func (a *app) demoCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "demo",
+		Short: "Play four faults with and without unstale; needs no servers",
+		Args:  noArguments,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return demo.Run(cmd.Context(), a.Stdout) },
+	}
+}

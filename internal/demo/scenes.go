@@ -1,0 +1,66 @@
+package demo
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/unstale/unstale/consumer"
+	"github.com/unstale/unstale/retry"
+)
+
+// outage outlasts the delay of the second delete, so that only a retry can help.
+const outage = 1500 * time.Millisecond
+
+type scene struct {
+	title string
+	// remedy is shown only if unstale left nothing stale.
+	remedy string
+	play   func(context.Context, *shop) error
+}
+
+func scenes() []scene {
+	return []scene{
+		{"The writer crashes just after its commit.", "the outbox row had committed", crash},
+		{"Redis is down during the write, and comes back.", "the delete was retried", redisOutage},
+		{"A slow reader stores the old price after the delete.", "a second delete followed", slowReader},
+		{"Redis forbids the delete, until an operator fixes its ACL.", "parked, and then replayed", replay},
+	}
+}
+
+// crash lets neither writer do anything after its commit.
+func crash(_ context.Context, s *shop) error { return s.commit() }
+
+func redisOutage(ctx context.Context, s *shop) error {
+	s.Redis.Down.Store(true)
+	defer s.Redis.Down.Store(false)
+	err := s.write(ctx)
+	retry.Sleep(ctx, outage)
+	return err
+}
+
+func slowReader(ctx context.Context, s *shop) error {
+	var read []product
+	if err := s.DB.Find(&read, []int{s.plain.ID, s.unstale.ID}).Error; err != nil {
+		return err
+	}
+	if err := s.write(ctx); err != nil {
+		return err
+	}
+	s.awaitDelete(ctx)
+	return s.fill(ctx, read)
+}
+
+func replay(ctx context.Context, s *shop) error {
+	s.Redis.ForbidDeletes.Store(true)
+	if err := s.write(ctx); err != nil {
+		return err
+	}
+	// The second delete must fail too, or it would do the replay's work.
+	if !await(ctx, func() bool { return s.Consumer.Stats().Parked >= 2 }) {
+		return errors.New("the forbidden deletes were not parked")
+	}
+	s.Redis.ForbidDeletes.Store(false)
+	_, err := consumer.Replay(ctx, s.Config, consumer.ReplayOptions{})
+	return err
+}
