@@ -2,11 +2,13 @@ package cli
 
 import (
 	"context"
+	"log/slog"
 	"net"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/unstale/unstale/internal/config"
 	"github.com/unstale/unstale/internal/testservers"
 )
 
@@ -78,13 +80,19 @@ func TestMistakesAreNamedWithoutRepeatingASecret(t *testing.T) {
 	}
 }
 
-func TestAddressThatTheUserSetMustBeFree(t *testing.T) {
+func TestOnlyAnAddressThatTheUserSetMustBeFree(t *testing.T) {
 	taken, err := net.Listen("tcp", "127.0.0.1:0")
 	testservers.Must(t, err)
 	defer taken.Close()
 	addr := taken.Addr().String()
 	shell{t, []string{"UNSTALE_HTTP_ADDR=" + addr, "UNSTALE_KAFKA_BROKERS=" + addr, "UNSTALE_MYSQL_DSN=app@tcp(" + addr + ")/shop"}}.
 		expect(1, "relay", "UNSTALE_HTTP_ADDR: listen tcp "+addr)
+
+	var log strings.Builder
+	byDefault := app{settings: &config.Settings{HTTPAddr: addr}, log: slog.New(slog.NewTextHandler(&log, nil))}
+	if listener, err := byDefault.listen(); listener != nil || err != nil || !strings.Contains(log.String(), "going on without") {
+		t.Errorf("a taken default gave %v, %v, and the log %q", listener, err, &log)
+	}
 }
 
 func TestTimesAreInstantsDatesOrDurationsAgo(t *testing.T) {

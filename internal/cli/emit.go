@@ -118,7 +118,7 @@ func (a *app) emit(ctx context.Context, o emitOptions, args []string) error {
 			return fmt.Errorf("%w\nsome may not have been sent; a repeat does no harm", err)
 		}
 	} else if err := in.run(ctx); err != nil {
-		return fmt.Errorf("%w\nsent the %s before %s; send the rest again, or all of it: a repeat does no harm", err, counted(sent, o.noun()), in.place(in.done+1))
+		return fmt.Errorf("%w\nsent %s; send again from %s on, or all of it: a repeat does no harm", err, counted(sent, o.noun()), in.place(in.done+1))
 	}
 	_, err = fmt.Fprintln(a.Stdout, "sent", counted(sent, o.noun()))
 	return err

@@ -3,12 +3,14 @@ package cli
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/unstale/unstale/internal/bus"
 	"github.com/unstale/unstale/internal/config"
 	"github.com/unstale/unstale/internal/database"
+	"github.com/unstale/unstale/retry"
 )
 
 func (a *app) migrateCommand() *cobra.Command {
@@ -64,6 +66,12 @@ func (a *app) migrateTables(ctx context.Context, dsn string) error {
 func (a *app) apply(ctx context.Context, what string, migrate func(context.Context) ([]string, error)) error {
 	err := bus.Patiently(ctx, a.log, "migrate "+what, func(ctx context.Context) error {
 		changes, err := migrate(ctx)
+		// A new topic takes a moment to reach every broker, which is not worth a warning.
+		if err != nil && len(changes) > 0 && retry.Sleep(ctx, 500*time.Millisecond) {
+			var more []string
+			more, err = migrate(ctx)
+			changes = append(changes, more...)
+		}
 		for _, change := range changes {
 			fmt.Fprintln(a.Stdout, printable(change))
 		}

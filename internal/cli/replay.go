@@ -140,11 +140,12 @@ func (a *app) printReplay(r replayReport, asJSON bool) error {
 	matched := fmt.Sprintf("%s (%s) for group %q", counted(r.Matched, "record"), counted(r.Keys, "key"), r.Group)
 	past := map[string]string{"replay": "replayed", "discard": "discarded", "resend": "resent"}
 	rows := [][]string{{fmt.Sprintf("%s %d of %s", past[r.Action], r.Settled, matched)}}
+	failing := "still failing"
 	if r.DryRun {
-		rows = [][]string{{"dry run: would " + r.Action + " " + matched}}
+		rows, failing = [][]string{{"dry run: would " + r.Action + " " + matched}}, "would still fail"
 	}
 	for _, cause := range slices.Sorted(maps.Keys(r.Failed)) {
-		rows = append(rows, []string{fmt.Sprintf("still failing: %d %s", r.Failed[cause], cause)})
+		rows = append(rows, []string{fmt.Sprintf("%s: %d %s", failing, r.Failed[cause], cause)})
 	}
 	if r.Example != "" {
 		rows = append(rows, []string{"for example: " + r.Example})

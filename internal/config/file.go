@@ -96,7 +96,7 @@ func (f *file) parse(data []byte) (root *yaml.Node, err error) {
 }
 
 func (f *file) syntaxError(err error) error {
-	const fix = "check the indentation, and quote any value that ends in a colon or begins with punctuation"
+	const fix = "indent with plain spaces, not tabs, and quote any value that ends in a colon or begins with punctuation"
 	e, ok := errors.AsType[*yaml.LoadError](err)
 	if !ok {
 		return fmt.Errorf("%s: not valid YAML; %s", f.path, fix)

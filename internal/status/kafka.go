@@ -71,15 +71,17 @@ func (k kafkaLook) topic(ctx context.Context, stage *Stage) {
 
 // members says what is amiss with the group's members, if anything is.
 func (k kafkaLook) members(ctx context.Context) string {
-	ctx, cancel := context.WithTimeout(ctx, answerWithin)
-	defer cancel()
-	switch members, err := k.Bus.Members(ctx, k.Group); {
-	case errors.Is(err, bus.ErrRebalancing):
-		return err.Error()
-	case err == nil && len(members) == 0:
-		return "no consumer of group " + strconv.Quote(k.Group) + " is running"
-	}
-	return "" // an outage shows in the partitions
+	note, _ := ask(ctx, func(ctx context.Context) (string, error) { // an outage shows in the partitions
+		switch members, err := k.Bus.Members(ctx, k.Group); {
+		case errors.Is(err, bus.ErrRebalancing):
+			return err.Error(), nil
+		case err == nil && len(members) == 0:
+			return "no consumer of group " + strconv.Quote(k.Group) + " is running", nil
+		default:
+			return "", bus.Refused(err)
+		}
+	})
+	return note
 }
 
 func (k kafkaLook) ledger(ctx context.Context, parked, gaps *Stage) {

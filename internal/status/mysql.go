@@ -2,6 +2,7 @@ package status
 
 import (
 	"context"
+	"errors"
 
 	"github.com/unstale/unstale/internal/database"
 )
@@ -16,7 +17,9 @@ func lookAtDatabase(name, dsn string, examine func(*database.DB, *Stage) error) 
 		stage.Name = server.String()
 		err = examine(db, &stage)
 	}
-	if err != nil {
+	if errors.Is(err, context.DeadlineExceeded) {
+		stage.note(Unreachable, "MySQL "+stage.Name+" does not answer")
+	} else if err != nil {
 		stage.note(Unreachable, err.Error())
 	}
 	return stage

@@ -36,7 +36,7 @@ func (k kafkaLook) judge(ctx context.Context, p bus.Partition) verdict {
 				return false
 			}
 			v.why = now.Blocked
-			return now.Offset > v.at.Offset || now.Progress != v.at.Progress
+			return now.Offset != v.at.Offset || now.Progress != v.at.Progress
 		})
 	}
 	return v
@@ -106,7 +106,7 @@ func (k kafkaLook) backlog(ctx context.Context, v *verdict, end int64, delay tim
 		return nil
 	}
 	oldest, allowed := page.Records[0], delay+stuckAfter
-	// The record's own time is its producer's, so the broker's decides whether it is overdue.
+	// A record's time may be its producer's, and in the future. Any older record behind it shows it to be overdue.
 	recent, found, err := k.Bus.OffsetAt(ctx, v.Partition, time.Now().Add(-allowed))
 	v.waiting, v.overdue = max(end-oldest.Offset, 1), !found || recent > oldest.Offset
 	if v.age = min(time.Since(oldest.Time), allowed); v.overdue {
