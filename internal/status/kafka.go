@@ -63,7 +63,7 @@ func (k kafkaLook) topic(ctx context.Context, stage *Stage) {
 	for _, v := range verdicts {
 		stage.waits(v.waiting, v.age)
 		if v.state == Stuck && v.why == "" && absent == "" {
-			v.why = v.Partition.String() + " does not move, and no consumer says why; one may be frozen"
+			v.why = fmt.Sprintf("%s does not move, and no consumer says why; one may be frozen", v.Partition)
 		}
 		stage.note(v.state, v.why)
 	}
