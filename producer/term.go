@@ -41,7 +41,7 @@ func (r *Relay) term(ctx context.Context, b *bus.Bus, seen *witness) error {
 	if err := r.announce(ctx, db, route); err != nil {
 		return err
 	}
-	table, free, err := db.Outbox(ctx)
+	table, free, err := db.Outbox(ctx, outbox.Table)
 	if err != nil {
 		return err
 	}

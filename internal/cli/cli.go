@@ -49,6 +49,7 @@ func (a *app) commands() []*cobra.Command {
 		a.replayCommand(),
 		a.statusCommand(),
 		a.ackCommand(),
+		a.benchCommand(),
 		a.versionCommand(),
 	}
 }

@@ -69,6 +69,9 @@ func (s Server) OpenFollowing() *DB {
 	return db
 }
 
+// Pool is for statements that are not unstale's own.
+func (db *DB) Pool() *sql.DB { return db.pool }
+
 // Close ends the pool's connections.
 func (db *DB) Close() { _ = db.pool.Close() }
 

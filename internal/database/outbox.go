@@ -16,20 +16,24 @@ import (
 // created is created_at as an integer. A zero date gives NULL.
 const created = "IFNULL(TIMESTAMPDIFF(MICROSECOND,'1970-01-01',created_at),0)"
 
-// Outbox returns the outbox table, and a function that frees its connection.
-func (db *DB) Outbox(ctx context.Context) (relay.Table, func(), error) {
+// Outbox returns the outbox table of that name, and a function that frees its connection.
+func (db *DB) Outbox(ctx context.Context, name string) (relay.Table, func(), error) {
 	conn, err := db.pool.Conn(ctx)
 	if err != nil {
 		return relay.Table{}, nil, db.explain(err)
 	}
-	table := relay.Table{Poll: db.reader(conn.QueryContext), Sweep: db.reader(db.pool.QueryContext), Delete: db.deleteRows}
+	table := relay.Table{
+		Poll: db.reader(name, conn.QueryContext), Sweep: db.reader(name, db.pool.QueryContext),
+		Delete: func(ctx context.Context, rows []relay.Run) error { return db.deleteRows(ctx, name, rows) },
+	}
 	return table, func() { _ = conn.Close() }, nil
 }
 
-func (db *DB) reader(query func(context.Context, string, ...any) (*sql.Rows, error)) relay.ReadFunc {
+func (db *DB) reader(table string, query func(context.Context, string, ...any) (*sql.Rows, error)) relay.ReadFunc {
 	var text []byte
+	head := "SELECT id," + created + ",kind,cache_key FROM " + table + " FORCE INDEX(PRIMARY) WHERE "
 	return func(ctx context.Context, ids []spans.Span, limit int, visit func(relay.Row) error) error {
-		text = append(text[:0], "SELECT id,"+created+",kind,cache_key FROM "+outbox.Table+" FORCE INDEX(PRIMARY) WHERE "...)
+		text = append(text[:0], head...)
 		for i, span := range ids {
 			if i > 0 {
 				text = append(text, " OR "...)
@@ -69,7 +73,7 @@ func (db *DB) reader(query func(context.Context, string, ...any) (*sql.Rows, err
 
 // deleteRows lists every id. A range, or the table scan that MySQL picks
 // without the hint, would wait for the application's uncommitted inserts.
-func (db *DB) deleteRows(ctx context.Context, rows []relay.Run) error {
+func (db *DB) deleteRows(ctx context.Context, table string, rows []relay.Run) error {
 	var ids, times []byte
 	for _, run := range rows {
 		for n := range run.Last - run.First + 1 {
@@ -77,7 +81,7 @@ func (db *DB) deleteRows(ctx context.Context, rows []relay.Run) error {
 		}
 		times = strconv.AppendInt(append(times, ','), run.Created, 10)
 	}
-	statement := "DELETE /*+ INDEX(" + outbox.Table + " PRIMARY) */ FROM " + outbox.Table +
+	statement := "DELETE /*+ INDEX(" + table + " PRIMARY) */ FROM " + table +
 		" WHERE id IN (" + string(ids[1:]) + ") AND " + created + " IN (" + string(times[1:]) + ")"
 	for {
 		_, err := db.pool.ExecContext(ctx, statement)

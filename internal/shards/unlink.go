@@ -137,3 +137,13 @@ func (c *Clients) send(ctx context.Context, req request, keys []string, next map
 	}
 	return nil
 }
+
+// Unmark deletes the mark key of that name on every master.
+func (c *Clients) Unmark(ctx context.Context, layout Layout, name string) error {
+	for _, m := range layout {
+		if _, err := c.Unlink(ctx, m.Addr, []string{m.markKey(name)}); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,135 @@
+package bench
+
+import (
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/unstale/unstale/consumer"
+	"github.com/unstale/unstale/internal/bus"
+	"github.com/unstale/unstale/internal/database"
+	"github.com/unstale/unstale/internal/relay"
+	"github.com/unstale/unstale/internal/shards"
+	"github.com/unstale/unstale/internal/spans"
+	"github.com/unstale/unstale/outbox"
+	"github.com/unstale/unstale/retry"
+)
+
+// Servers are a user's own, and the settings to measure.
+type Servers struct {
+	Database     database.Server
+	Consumer     consumer.Config // its group and topics are replaced
+	Topics       bus.TopicOptions
+	PollInterval time.Duration
+}
+
+// Measure runs the plan on a relay and a consumer in this process. Its tables,
+// topics, group and keys all have a new name, and are removed again, also after an error.
+func Measure(ctx context.Context, on Servers, plan Plan, step func(name string)) (result Result, err error) {
+	name := "unstale_bench_" + strings.ToLower(rand.Text()[:6])
+	cfg := consumer.Config{RedisURL: on.Consumer.RedisURL, RedisTLS: on.Consumer.RedisTLS, Kafka: on.Consumer.Kafka, Group: name, Logger: on.Consumer.Logger}
+	cfg.Kafka.TopicPrefix, cfg.Kafka.DeletesTopic, cfg.Kafka.DelayedTopic, cfg.Kafka.FailedTopic = name, "", "", ""
+	deletes, err := consumer.New(cfg)
+	if err != nil {
+		return result, err
+	}
+	redis, err := shards.Parse(cfg.RedisURL, cfg.RedisTLS)
+	if err != nil {
+		return result, err
+	}
+	b, err := bus.Open(bus.Config(cfg.Kafka))
+	if err != nil {
+		return result, err
+	}
+	defer b.Close()
+	db, writers := on.Database.Open(), on.Database.Open()
+	defer db.Close()
+	defer writers.Close()
+	undo := func(what string, op func(context.Context) error) {
+		if failure := bus.Patiently(context.WithoutCancel(ctx), cfg.Logger, "remove "+what, op); failure != nil {
+			err = errors.Join(err, fmt.Errorf("remove %s of %s: %w", what, name, failure))
+		}
+	}
+
+	if _, err := b.Describe(ctx); err != nil {
+		return result, err
+	}
+	rig, err := NewRig(ctx, writers.Pool(), redis, name)
+	if err != nil {
+		return result, err
+	}
+	defer undo("the table and keys", rig.Close)
+	defer undo("the marks", func(ctx context.Context) error { return rig.clients.Unmark(ctx, rig.layout, name) })
+	table := name + "_outbox"
+	if _, err := rig.DB.ExecContext(ctx, strings.Replace(outbox.Schema, outbox.Table, table, 1)); err != nil {
+		return result, err
+	}
+	defer undo("the outbox table", func(ctx context.Context) error {
+		_, err := rig.DB.ExecContext(ctx, "DROP TABLE IF EXISTS "+table)
+		return err
+	})
+	defer undo("the topics and group", func(ctx context.Context) error { return b.Remove(ctx, name) })
+	if err := bus.Patiently(ctx, cfg.Logger, "create topics", func(ctx context.Context) error {
+		_, err := b.Migrate(ctx, on.Topics)
+		return err
+	}); err != nil {
+		return result, err
+	}
+	rows, free, err := db.Outbox(ctx, table)
+	if err != nil {
+		return result, err
+	}
+	defer free()
+
+	var frozen sync.RWMutex
+	rows.Poll, rows.Sweep = unlessFrozen(&frozen, rows.Poll), unlessFrozen(&frozen, rows.Sweep)
+	system := System{
+		Record: Rows(table), Settle: Emptied(rig.DB, table),
+		Freeze: func() error { frozen.Lock(); return nil },
+		Thaw:   func() error { frozen.Unlock(); return nil },
+	}
+	running, stop := context.WithCancel(ctx)
+	g, running := errgroup.WithContext(running)
+	g.Go(func() error { return deletes.Run(running) })
+	g.Go(func() error {
+		return relay.Serve(running, relay.Config{Table: rows, Name: table, Bus: b, PollInterval: on.PollInterval, Log: cfg.Logger, Stats: new(relay.Stats)})
+	})
+	g.Go(func() (err error) {
+		defer stop()
+		for !deletes.Stats().Ready && retry.Sleep(running, 10*time.Millisecond) {
+			continue
+		}
+		result, err = rig.Run(running, system, plan, step)
+		return err
+	})
+	err = g.Wait()
+	return result, err
+}
+
+func unlessFrozen(frozen *sync.RWMutex, read relay.ReadFunc) relay.ReadFunc {
+	return func(ctx context.Context, ids []spans.Span, limit int, visit func(relay.Row) error) error {
+		frozen.RLock()
+		defer frozen.RUnlock()
+		return read(ctx, ids, limit, visit)
+	}
+}
+
+// Emptied returns a Settle function that waits until an outbox table is empty, and its second deletes are past.
+func Emptied(db *sql.DB, table string) func(context.Context) error {
+	return func(ctx context.Context) error {
+		for start, left := time.Now(), true; left || time.Since(start) < 1300*time.Millisecond; {
+			if err := db.QueryRowContext(ctx, "SELECT EXISTS (SELECT * FROM "+table+")").Scan(&left); err != nil {
+				return err
+			}
+			retry.Sleep(ctx, 50*time.Millisecond)
+		}
+		return nil
+	}
+}
