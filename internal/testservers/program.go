@@ -22,7 +22,7 @@ func Build(flags ...string) (string, error) {
 		return "", err
 	}
 	binary := filepath.Join(dir, "unstale")
-	return binary, runTool(slices.Concat([]string{"go", "build", "-o", binary}, flags, []string{"github.com/unstale/unstale/cmd/unstale"})...)
+	return binary, runTool(slices.Concat([]string{"go", "build"}, flags, []string{"-o", binary, "github.com/unstale/unstale/cmd/unstale"})...)
 }
 
 // A Program is a running process, such as a relay, that dies with this one.
