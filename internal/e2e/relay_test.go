@@ -1,0 +1,189 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/unstale/unstale/internal/database"
+	"github.com/unstale/unstale/internal/testservers"
+	"github.com/unstale/unstale/outbox"
+	"github.com/unstale/unstale/producer"
+	"github.com/unstale/unstale/retry"
+)
+
+const (
+	logLeading    = "leading: relaying"
+	logStandingBy = "standing by"
+	logConsuming  = "msg=consuming"
+)
+
+func TestALateCommitArrivesAndDelaysNoOther(t *testing.T) {
+	t.Parallel()
+	p := newPipeline(t, setup{})
+	relay, _ := p.startBoth()
+	overtake := func(key string) {
+		p.warm(key)
+		p.invalidate(key)
+		p.awaitGone(key)
+		p.awaitDrained()
+	}
+	p.warm("across-restart", "long-open")
+
+	across := p.begin()
+	p.must(outbox.AddSQL(t.Context(), across, "across-restart"))
+	overtake("first")
+	relay.stop()
+	p.startRelay()
+	long := p.begin()
+	p.must(outbox.AddSQL(t.Context(), long, "long-open"))
+	// Each waits a second for its second delete, and polls give a hole up after two.
+	for _, key := range numbered("next:", 3) {
+		overtake(key)
+	}
+	p.requireCached("across-restart", "long-open")
+
+	p.must(across.Commit())
+	p.must(long.Commit())
+	p.awaitGone("across-restart", "long-open")
+	p.awaitDrained()
+}
+
+// writeSteadily commits cached keys, a transaction at a time, until stop, which returns them.
+// A commit that waits for a lock fails the test.
+func (p *pipeline) writeSteadily() (written func() int, stop func() []string) {
+	db := openMySQL(p.t, p.dsn+"?innodb_lock_wait_timeout=1&lock_wait_timeout=1")
+	ctx, cancel := context.WithCancel(context.Background())
+	var wg sync.WaitGroup
+	var mu sync.Mutex
+	var all []string
+	wg.Go(func() {
+		for i := 0; retry.Sleep(ctx, 10*time.Millisecond); i++ {
+			keys := numbered(fmt.Sprintf("steady:%d:", i), 5)
+			err := p.redis.MSet(context.Background(), keys[0], 1, keys[1], 1, keys[2], 1, keys[3], 1, keys[4], 1).Err()
+			if err == nil {
+				_, err = db.Exec(insertKeys(keys))
+			}
+			if err != nil {
+				p.t.Errorf("a write failed: %v", err)
+				return
+			}
+			mu.Lock()
+			all = append(all, keys...)
+			mu.Unlock()
+		}
+	})
+	written = func() int {
+		mu.Lock()
+		defer mu.Unlock()
+		return len(all)
+	}
+	stop = func() []string {
+		cancel()
+		wg.Wait()
+		return all
+	}
+	p.t.Cleanup(func() { stop() })
+	return written, stop
+}
+
+// timeInvalidation returns how long it takes from now until a new write's key is gone.
+func (p *pipeline) timeInvalidation() time.Duration {
+	p.t.Helper()
+	start, key := time.Now(), testservers.Name(p.t)
+	p.warm(key)
+	p.invalidate(key)
+	p.awaitGone(key)
+	return time.Since(start).Round(10 * time.Millisecond)
+}
+
+func TestAStandbyReplacesALeaderThatFails(t *testing.T) {
+	t.Parallel()
+	for fault, strike := range map[string]func(*testservers.Program) error{
+		"killed": (*testservers.Program).Kill, "frozen": (*testservers.Program).Freeze, "stopped": (*testservers.Program).Stop,
+	} {
+		t.Run(fault, func(t *testing.T) {
+			t.Parallel()
+			p := newPipeline(t, setup{})
+			p.startConsumer().awaitReady()
+			leader := p.start("relay")
+			p.awaitLog(leader, logLeading)
+			standby := p.start("relay")
+			p.awaitLog(standby, logStandingBy)
+			written, stop := p.writeSteadily()
+			p.await("rows flow", func() bool { return written() > 200 })
+			if strings.Contains(standby.Log(), logLeading) {
+				t.Fatal("both relays lead")
+			}
+
+			p.must(strike(leader))
+			t.Logf("takeover from a %s relay: %v", fault, p.timeInvalidation())
+			p.awaitLog(standby, logLeading)
+			if leader.Running() {
+				p.must(leader.Thaw())
+				p.awaitLog(leader, logStandingBy)
+			}
+			p.awaitGone(stop()...)
+			p.awaitDrained()
+			p.requireParked(nil)
+		})
+	}
+}
+
+func TestAThawedRelayWithNoRivalResumes(t *testing.T) {
+	t.Parallel()
+	p := newPipeline(t, setup{})
+	p.startConsumer().awaitReady()
+	relay := p.start("relay")
+	p.awaitLog(relay, logLeading)
+	written, stop := p.writeSteadily()
+	p.await("rows flow", func() bool { return written() > 200 })
+
+	p.must(relay.Freeze())
+	p.await("the lease has lapsed", func() bool { return !p.leaseTaken() })
+	before := written()
+	p.await("commits go on", func() bool { return written() > before+200 })
+	p.must(relay.Thaw())
+	t.Logf("resumed after the thaw: %v", p.timeInvalidation())
+	p.awaitGone(stop()...)
+	p.awaitDrained()
+	p.await("it holds the lease again", p.leaseTaken)
+}
+
+func (p *pipeline) leaseTaken() bool {
+	server, err := database.Parse(p.dsn)
+	p.must(err)
+	db := server.Open()
+	defer db.Close()
+	taken, err := db.Lease(database.RelayLease).Taken(context.Background())
+	p.must(err)
+	return taken
+}
+
+func TestAStandbyReplacesALeaderThatIsCutOffFromKafka(t *testing.T) {
+	t.Parallel()
+	kafka := testservers.NewKafka(t, testservers.KafkaOptions{Proxied: true})
+	p := newPipeline(t, setup{brokers: kafka.Brokers()})
+	p.startConsumer().awaitReady()
+	leader := p.startRelay(func(c *producer.Config) { c.Kafka.Brokers = kafka.ProxiedBrokers() })
+	leader.awaitLeading()
+	standby := p.startRelay()
+	standby.await("it stands by", func() bool { return standby.Stats().Ready })
+	written, stop := p.writeSteadily()
+	p.await("rows flow", func() bool { return written() > 200 })
+
+	kafka.Proxies[0].Stall()
+	t.Logf("takeover from a relay that is cut off from Kafka: %v", p.timeInvalidation())
+	p.awaitGone(stop()...)
+	p.awaitDrained()
+	if leader.Stats().Leading || !standby.Stats().Leading {
+		t.Errorf("the old leader has %+v, and the standby %+v", leader.Stats(), standby.Stats())
+	}
+
+	kafka.Proxies[0].Heal()
+	standby.stop()
+	p.timeInvalidation()
+}
