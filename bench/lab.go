@@ -1,0 +1,139 @@
+package main
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/unstale/unstale/internal/bench"
+	"github.com/unstale/unstale/internal/bus"
+	"github.com/unstale/unstale/internal/shards"
+	"github.com/unstale/unstale/internal/testservers"
+	"github.com/unstale/unstale/retry"
+)
+
+// lab is the servers that all systems share, one system at a time.
+type lab struct {
+	options
+	mysql  *testservers.MySQLServer
+	kafka  *testservers.KafkaCluster
+	redis  *testservers.RedisServer
+	binary string
+	trials int
+}
+
+// startLab's servers end with this process.
+func startLab(o options) (*lab, error) {
+	l := &lab{options: o}
+	var g errgroup.Group
+	g.Go(func() (err error) {
+		l.mysql, err = testservers.StartMySQL(testservers.MySQLOptions{FullSize: true})
+		return err
+	})
+	g.Go(func() (err error) {
+		l.kafka, err = testservers.StartKafka(testservers.KafkaOptions{FullSpeed: true, Proxied: true})
+		return err
+	})
+	g.Go(func() (err error) {
+		l.redis, err = testservers.StartRedis(testservers.RedisOptions{SnapshotOnly: true})
+		return err
+	})
+	g.Go(func() (err error) {
+		l.binary, err = testservers.Build("-C", "..") // with its own module's versions
+		return err
+	})
+	return l, g.Wait()
+}
+
+// trial is one system, on a database, topics and keys of its own.
+type trial struct {
+	*bench.Rig
+	bench.System
+	lab                 *lab
+	name, dsn, redisURL string
+	bus                 *bus.Bus
+	env                 []string
+	// reader reads MySQL, and consumer deletes in Redis.
+	reader, consumer *testservers.Program
+}
+
+func (l *lab) newTrial(ctx context.Context, redisURL string) (t *trial, err error) {
+	l.trials++
+	t = &trial{lab: l, name: fmt.Sprint("trial", l.trials), redisURL: redisURL}
+	t.dsn = strings.TrimSuffix(l.mysql.DSN(), testservers.MySQLDatabase) + t.name
+	t.Freeze, t.Thaw = func() error { return t.reader.Freeze() }, func() error { return t.reader.Thaw() }
+	if err := l.mysql.Exec("CREATE DATABASE " + t.name); err != nil {
+		return nil, err
+	}
+	db, err := sql.Open("mysql", t.dsn)
+	if err != nil {
+		return nil, err
+	}
+	deployment, err := shards.Parse(redisURL, nil)
+	if err != nil {
+		return nil, err
+	}
+	if t.bus, err = bus.Open(bus.Config{Brokers: l.kafka.Brokers(), TopicPrefix: t.name}); err != nil {
+		return nil, err
+	}
+	t.Rig, err = bench.NewRig(ctx, db, deployment, t.name)
+	return t, err
+}
+
+func (t *trial) createTopics(ctx context.Context, partitions int) error {
+	return bus.Patiently(ctx, slog.New(slog.DiscardHandler), "create topics", func(ctx context.Context) error {
+		_, err := t.bus.Migrate(ctx, bus.TopicOptions{Partitions: partitions})
+		return err
+	})
+}
+
+// awaitFlow returns once a key has gone all the way.
+func (t *trial) awaitFlow(ctx context.Context) error {
+	for start := time.Now(); time.Since(start) < time.Minute && t.reader.Running() && t.consumer.Running(); {
+		keys := t.Keys(1)
+		if err := errors.Join(t.Warm(ctx, keys), t.Commit(ctx, t.System, keys, 1)); err != nil {
+			return err
+		}
+		retry.Sleep(ctx, 1500*time.Millisecond)
+		if left, err := t.Present(ctx, keys); len(left) == 0 {
+			return err
+		}
+	}
+	return fmt.Errorf("no key arrives:\n%s\n%s", t.reader.Log(), t.consumer.Log())
+}
+
+func (t *trial) peakMiB() (float64, error) {
+	reader, err := t.reader.PeakMiB()
+	consumer, err2 := t.consumer.PeakMiB()
+	return reader + consumer, errors.Join(err, err2)
+}
+
+func (t *trial) close(ctx context.Context) (err error) {
+	for _, p := range slices.DeleteFunc([]*testservers.Program{t.reader, t.consumer}, func(p *testservers.Program) bool { return p == nil }) {
+		err = errors.Join(err, p.Kill())
+	}
+	t.bus.Close()
+	return errors.Join(err, t.Close(ctx), t.DB.Close(), t.lab.mysql.Exec("DROP DATABASE "+t.name))
+}
+
+// try starts a system, measures it and removes it.
+func (l *lab) try(ctx context.Context, redisURL string, start, measure func(context.Context, *trial) error) error {
+	t, err := l.newTrial(ctx, redisURL)
+	if err != nil {
+		return err
+	}
+	if err = start(ctx, t); err == nil && t.reader != nil {
+		err = t.awaitFlow(ctx)
+	}
+	if err == nil {
+		err = measure(ctx, t)
+	}
+	return errors.Join(err, t.close(ctx))
+}

@@ -1,0 +1,210 @@
+package main
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/unstale/unstale/internal/bench"
+	"github.com/unstale/unstale/internal/testservers"
+)
+
+type scenario struct {
+	name string
+	run  func(*lab, context.Context) error
+}
+
+func wide(ctx context.Context, o options, names []string) error {
+	scenarios, err := choose([]scenario{
+		{"backlog", (*lab).backlog}, {"polls", (*lab).polls}, {"snapshot", (*lab).snapshot}, {"cluster", (*lab).cluster},
+		{"partitions", (*lab).partitions}, {"keys", (*lab).keyShapes}, {"delay", (*lab).delay}, {"sustained", (*lab).sustained},
+		{"add", (*lab).add}, {"emit", (*lab).emitAndReplay}, {"purge", (*lab).purge}, {"repair", (*lab).repair},
+	}, func(s scenario) string { return s.name }, names)
+	if err != nil {
+		return err
+	}
+	l, err := startLab(o)
+	if err != nil {
+		return err
+	}
+	err = l.unstale(ctx, func(ctx context.Context, t *trial) error { return t.standard(ctx, "defaults") })
+	for _, s := range scenarios {
+		if err == nil {
+			progress("wide")(s.name)
+			err = s.run(l, ctx)
+		}
+	}
+	return err
+}
+
+func (l *lab) unstale(ctx context.Context, measure func(context.Context, *trial) error, env ...string) error {
+	return l.try(ctx, l.redis.URL(), startUnstale(env...), measure)
+}
+
+func report(what, format string, values ...any) {
+	fmt.Printf("%-44s %s\n", what, fmt.Sprintf(format, values...))
+}
+
+// standard reports the bulk rate and the latency, after a warm-up.
+func (t *trial) standard(ctx context.Context, what string) error {
+	if _, err := t.Latency(ctx, t.System, 3000, t.lab.plan.Length); err != nil {
+		return err
+	}
+	if err := t.latency(ctx, what); err != nil {
+		return err
+	}
+	return t.drain(ctx, what+": bulk", t.lab.plan.Rounds, t.lab.plan.Bulk, 1000)
+}
+
+func (t *trial) latency(ctx context.Context, what string) error {
+	l, err := t.Latency(ctx, t.System, 1000, t.lab.plan.Length)
+	report(what+": 1,000 tx/s", "p50 %.2f ms, p99 %.2f ms, COMMIT %.2f ms, %d lost", ms(l.P50), ms(l.P99), ms(l.Commit), l.Lost)
+	return err
+}
+
+func (t *trial) drain(ctx context.Context, what string, rounds, n, perTransaction int) error {
+	results := make([]bench.Drain, rounds)
+	for i := range results {
+		var err error
+		if results[i], err = t.Drain(ctx, t.System, n, perTransaction); err != nil {
+			return err
+		}
+	}
+	d := bench.MedianDrain(results)
+	mib, err := t.peakMiB()
+	report(what, "%.0f keys/s, %d lost, peak %.0f MiB", d.KeysPerSecond, d.Lost, mib)
+	return err
+}
+
+// backlog compares the usual backlogs with ten times as much, and with a loop that only reads and deletes the rows.
+func (l *lab) backlog(ctx context.Context) error {
+	return l.unstale(ctx, func(ctx context.Context, t *trial) error {
+		for _, w := range []struct{ rounds, n, per int }{{l.plan.Rounds, l.plan.Backlog, 1}, {l.plan.Rounds, l.plan.Bulk, 1000}, {1, 10 * l.plan.Backlog, 1}, {1, 10 * l.plan.Bulk, 1000}} {
+			if err := t.drain(ctx, fmt.Sprintf("%d rows, %d a transaction", w.n, w.per), w.rounds, w.n, w.per); err != nil {
+				return err
+			}
+		}
+		if err := t.stopUnstale(ctx); err != nil {
+			return err
+		}
+		if err := t.Commit(ctx, t.System, t.Keys(l.plan.Backlog), 1); err != nil {
+			return err
+		}
+		start := time.Now()
+		for rows, err := 1, error(nil); rows > 0; {
+			if rows, err = t.readAndDelete(ctx, func([]byte) {}); err != nil {
+				return err
+			}
+		}
+		report("a bare read-and-DELETE loop", "%.0f rows/s", float64(l.plan.Backlog)/time.Since(start).Seconds())
+		return nil
+	})
+}
+
+// polls counts the relay's statements that find nothing.
+func (l *lab) polls(ctx context.Context) error {
+	return l.unstale(ctx, func(ctx context.Context, t *trial) error {
+		for _, rate := range []int{0, 5, 200} {
+			if err := t.Settle(ctx); err != nil {
+				return err
+			}
+			count := func() (n float64) {
+				text, _ := l.mysql.Value("SELECT SUM(COUNT_STAR) FROM performance_schema.events_statements_summary_global_by_event_name WHERE EVENT_NAME = 'statement/sql/select'")
+				_, _ = fmt.Sscan(text, &n) // a failure shows as 0
+				return n
+			}
+			before, start := count(), time.Now()
+			if rate == 0 {
+				time.Sleep(l.plan.Length)
+			} else if _, err := t.Latency(ctx, bench.System{Record: t.Record}, rate, l.plan.Length); err != nil {
+				return err
+			}
+			report(fmt.Sprintf("all the relay's SELECTs at %d tx/s", rate), "%.0f a second", (count()-before)/time.Since(start).Seconds())
+		}
+		return nil
+	})
+}
+
+// snapshot keeps 500,000 deleted rows from being purged.
+func (l *lab) snapshot(ctx context.Context) error {
+	return l.unstale(ctx, func(ctx context.Context, t *trial) error {
+		conn, err := t.DB.Conn(ctx)
+		if err != nil {
+			return err
+		}
+		defer func() {
+			_, _ = conn.ExecContext(ctx, "ROLLBACK")
+			_ = conn.Close()
+		}()
+		if _, err := conn.ExecContext(ctx, "START TRANSACTION WITH CONSISTENT SNAPSHOT"); err != nil {
+			return err
+		}
+		if _, err := t.Drain(ctx, t.System, 500_000, 1000); err != nil {
+			return err
+		}
+		return t.latency(ctx, "an old snapshot")
+	})
+}
+
+func (l *lab) cluster(ctx context.Context) error {
+	cluster, err := testservers.StartCluster(testservers.ClusterOptions{Redis: testservers.RedisOptions{SnapshotOnly: true}})
+	if err != nil {
+		return err
+	}
+	defer func() { _ = cluster.Close() }()
+	return l.try(ctx, cluster.URL(), startUnstale(), func(ctx context.Context, t *trial) error { return t.standard(ctx, "Cluster") })
+}
+
+func (l *lab) partitions(ctx context.Context) error {
+	return l.unstale(ctx, func(ctx context.Context, t *trial) error { return t.standard(ctx, "64 partitions") }, "UNSTALE_PARTITIONS=64")
+}
+
+func (l *lab) keyShapes(ctx context.Context) error {
+	return l.unstale(ctx, func(ctx context.Context, t *trial) error {
+		for _, size := range []int{1 << 10, 64 << 10} {
+			t.KeyBytes = size
+			if err := t.drain(ctx, fmt.Sprintf("keys of %d KiB", size>>10), 1, 128<<20/size, 1<<20/size); err != nil {
+				return err
+			}
+		}
+		t.KeyBytes = 0
+		// Every row but each thousandth, by which the end is seen, names the same key.
+		hot, record := t.Keys(1)[0], t.Record
+		t.Record = func(ctx context.Context, tx *sql.Tx, keys []string) error {
+			return record(ctx, tx, append(slices.Repeat([]string{hot}, 999), keys...))
+		}
+		d, err := t.Drain(ctx, t.System, l.plan.Bulk/1000, 1)
+		report("one hot key", "%.0f keys/s, %d lost", 1000*d.KeysPerSecond, d.Lost)
+		return err
+	})
+}
+
+// delay puts a proxy on the relay's and the consumer's every link, first with no delay to show its own cost.
+func (l *lab) delay(ctx context.Context) error {
+	mysql, err := testservers.StartProxy(l.mysql.Addr())
+	if err != nil {
+		return err
+	}
+	redis, err := testservers.StartProxy(l.redis.Addr())
+	if err != nil {
+		return err
+	}
+	start := func(ctx context.Context, t *trial) error {
+		return startUnstale("UNSTALE_MYSQL_DSN="+strings.Replace(t.dsn, l.mysql.Addr(), mysql.Addr(), 1),
+			"UNSTALE_KAFKA_BROKERS="+l.kafka.ProxiedBrokers()[0], "UNSTALE_REDIS_URL=redis://"+redis.Addr())(ctx, t)
+	}
+	return l.try(ctx, l.redis.URL(), start, func(ctx context.Context, t *trial) error {
+		for _, d := range []time.Duration{0, time.Millisecond} {
+			for _, p := range []*testservers.Proxy{mysql, redis, l.kafka.Proxies[0]} {
+				p.Delay(d)
+			}
+			if err := t.standard(ctx, fmt.Sprintf("%v each way on every link", d)); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}

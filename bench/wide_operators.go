@@ -1,0 +1,145 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/unstale/unstale/internal/bench"
+	"github.com/unstale/unstale/internal/bus"
+	"github.com/unstale/unstale/internal/testservers"
+	"github.com/unstale/unstale/retry"
+)
+
+// timed runs a command, and reports how long it and the keys took.
+func (t *trial) timed(ctx context.Context, what string, keys []string, args ...string) error {
+	start := time.Now()
+	if err := t.command(args...); err != nil {
+		return err
+	}
+	took := time.Since(start)
+	end, lost, err := t.AwaitGone(ctx, keys)
+	report(what, "%.2f s, all gone after %.2f s, %d lost", took.Seconds(), end.Sub(start).Seconds(), lost)
+	return err
+}
+
+// awaitCommits returns once the group has committed all of the deletes and delayed topics.
+func (t *trial) awaitCommits(ctx context.Context) error {
+	for _, topic := range []string{t.bus.Deletes, t.bus.Delayed} {
+		_, extents, err := t.bus.Extents(ctx, topic)
+		for len(extents) > 0 && err == nil && retry.Sleep(ctx, 50*time.Millisecond) {
+			var commits map[bus.Partition]bus.Commit
+			if commits, err = t.bus.Committed(ctx, t.name, []bus.Partition{extents[0].Partition}); commits[extents[0].Partition].Offset >= extents[0].End {
+				extents = extents[1:]
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+// sendSingly puts each key in a record of its own, as a relay does under light load.
+func (t *trial) sendSingly(ctx context.Context, keys []string) error {
+	for chunk := range slices.Chunk(keys, 50_000) {
+		records := make([]bus.Record, len(chunk))
+		for i, key := range chunk {
+			records[i].Value = []byte(`{"keys":["` + key + `"]}`)
+		}
+		if err := t.bus.Send(ctx, slog.Default(), t.bus.Deletes, records); err != nil {
+			return err
+		}
+	}
+	return t.awaitCommits(ctx)
+}
+
+func (l *lab) emitAndReplay(ctx context.Context) error {
+	return l.unstale(ctx, func(ctx context.Context, t *trial) error {
+		keys := t.Keys(1_000_000)
+		file, err := os.CreateTemp("", "keys")
+		if err != nil {
+			return err
+		}
+		defer func() { _ = os.Remove(file.Name()) }()
+		_, err = file.WriteString(strings.Join(keys, "\n"))
+		if err := errors.Join(err, file.Close(), t.Warm(ctx, keys)); err != nil {
+			return err
+		}
+		if err := errors.Join(t.timed(ctx, "emit of 1,000,000 keys", keys, "emit", "--file", file.Name()), t.awaitCommits(ctx), t.consumer.Stop()); err != nil {
+			return err
+		}
+		if t.consumer, err = t.start("consume", "--allow-prefixes", "other:"); err != nil {
+			return err
+		}
+		if err := errors.Join(t.Warm(ctx, keys), t.sendSingly(ctx, keys)); err != nil {
+			return err
+		}
+		return t.timed(ctx, "replay of 1,000,000 parked records", keys, "replay")
+	})
+}
+
+// purge deletes 100,000 keys by their prefix among 5,000,000, while single keys flow.
+func (l *lab) purge(ctx context.Context) error {
+	redis, err := testservers.StartRedis(testservers.RedisOptions{SnapshotOnly: true})
+	if err != nil {
+		return err
+	}
+	defer func() { _ = redis.Close() }()
+	return l.try(ctx, redis.URL(), startUnstale(), func(ctx context.Context, t *trial) error {
+		var doomed []string
+		for part := range 50 {
+			keys := make([]string, 100_000)
+			for i := range keys {
+				keys[i] = fmt.Sprintf("shop:%d:%d", part, i)
+			}
+			if doomed = keys; t.Warm(ctx, keys) != nil {
+				return errors.New("cannot fill Redis")
+			}
+		}
+		if err := t.timed(ctx, "a prefix purge among 5,000,000 keys", doomed, "emit", "--prefix", "shop:49:"); err != nil {
+			return err
+		}
+		if err := errors.Join(t.awaitCommits(ctx), t.command("emit", "--prefix", "shop:48:")); err != nil {
+			return err
+		}
+		during, err := t.Latency(ctx, bench.System{Record: t.Record}, 1000, 2*time.Second)
+		report("single keys during it: 1,000 tx/s", "p50 %.2f ms, p99 %.2f ms, %d lost", ms(during.P50), ms(during.P99), during.Lost)
+		return errors.Join(err, redis.Do("flushall", "async").Err())
+	})
+}
+
+// repair restarts Redis from a snapshot that is a day old, at 100 records a second.
+func (l *lab) repair(ctx context.Context) error {
+	const day, sample = 100 * 24 * 3600, 100
+	redis, err := testservers.StartRedis(testservers.RedisOptions{SnapshotOnly: true})
+	if err != nil {
+		return err
+	}
+	defer func() { _ = redis.Close() }()
+	return l.try(ctx, redis.URL(), startUnstale(), func(ctx context.Context, t *trial) error {
+		keys := t.Keys(day)
+		var cached []string
+		for i := sample - 1; i < day; i += sample {
+			cached = append(cached, keys[i])
+		}
+		if err := errors.Join(t.Warm(ctx, cached), redis.Do("save").Err(), t.sendSingly(ctx, keys), redis.Kill(), redis.Start()); err != nil {
+			return err
+		}
+		start := time.Now()
+		during, err := t.Latency(ctx, bench.System{Record: t.Record}, 200, 3*time.Second)
+		if err != nil {
+			return err
+		}
+		end, lost, err := t.AwaitGone(ctx, cached)
+		mib, err2 := t.peakMiB()
+		report(fmt.Sprintf("repair over %d records", day), "%.1f s, %d lost, peak %.0f MiB", end.Sub(start).Seconds(), lost, mib)
+		report("new keys during it: 200 tx/s", "p50 %.2f ms, p99 %.2f ms, %d lost", ms(during.P50), ms(during.P99), during.Lost)
+		return errors.Join(err, err2)
+	})
+}
