@@ -12,6 +12,7 @@ import (
 	_ "github.com/go-sql-driver/mysql"
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
+	"go.uber.org/goleak"
 
 	"github.com/unstale/unstale/internal/bus"
 	"github.com/unstale/unstale/internal/database"
@@ -23,7 +24,8 @@ import (
 func TestMain(m *testing.M) {
 	logging.Disable()
 	_ = flag.Set("test.parallel", "6") // the tests mostly wait; -parallel overrides it
-	testservers.Main(m)
+	// GORM never stops the goroutine of its cache of prepared statements.
+	testservers.Main(m, goleak.IgnoreTopFunction("gorm.io/gorm/internal/lru.NewLRU[...].func1"))
 }
 
 // setup says what a pipeline runs on. An empty address means the shared server, or a new Redis.
