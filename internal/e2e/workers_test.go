@@ -19,7 +19,6 @@ type worker struct {
 	cancel context.CancelFunc
 	done   chan struct{}
 	err    error
-	waited bool
 
 	mu     sync.Mutex
 	logged bytes.Buffer
@@ -94,21 +93,13 @@ func (w *worker) start(role string, run func(context.Context) error) {
 	})
 }
 
-// stop fails the test unless Run returns nil, or its error was taken by wait.
+// stop fails the test unless Run returns nil.
 func (w *worker) stop() {
 	w.p.t.Helper()
 	w.cancel()
-	if <-w.done; w.err != nil && !w.waited {
+	if <-w.done; w.err != nil {
 		w.p.t.Errorf("a worker failed: %v", w.err)
 	}
-}
-
-// wait returns the error with which the worker ends by itself.
-func (w *worker) wait() error {
-	w.p.t.Helper()
-	w.p.await("the worker ends", func() bool { return !w.running() })
-	w.waited = true
-	return w.err
 }
 
 func (w *worker) running() bool {
