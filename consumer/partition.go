@@ -16,7 +16,7 @@ type partition struct {
 	bus.Partition
 	g       *generation
 	delayed bool
-	// predates is the end offset at the group's first start. A gap raised below it is not this group's.
+	// predates is that of [checkpoint.Checkpoint].
 	predates int64
 
 	mu sync.Mutex
@@ -81,6 +81,7 @@ func (p *partition) load() (int64, error) {
 	case at.Offset > end:
 		lost = fmt.Sprintf("%s ends at offset %d, but had reached %d: Kafka lost records", p.Partition, end, at.Offset)
 	default:
+		p.predates = at.Predates
 		return at.Offset, nil
 	}
 	if p.delayed && g.cfg.NoSecondDelete {
@@ -93,6 +94,9 @@ func (p *partition) load() (int64, error) {
 // checkpoint is what is done. The caller holds mu.
 func (p *partition) checkpoint() checkpoint.Checkpoint {
 	at := checkpoint.Checkpoint{Offset: p.live.floor(), Topic: p.topicID, Masters: p.masters}
+	if len(p.masters) > 0 { // until Redis answers, its marks may yet show that the group has run before
+		at.Predates = p.predates
+	}
 	if p.repairing() {
 		at.Offset = min(at.Offset, p.repair.floor())
 	}

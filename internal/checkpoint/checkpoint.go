@@ -23,6 +23,8 @@ type Checkpoint struct {
 	Topic string `json:"topic"`
 	// Masters are the Redis histories in which those deletes hold.
 	Masters []string `json:"masters"`
+	// Predates is the partition's end at the group's first start. A gap raised below it is not this group's.
+	Predates int64 `json:"predates,omitzero"`
 
 	// The rest is for `unstale status`.
 
@@ -40,7 +42,11 @@ type Checkpoint struct {
 func (c Checkpoint) Commit() bus.Commit {
 	c.Blocked = strings.ReplaceAll(strconv.QuoteToASCII(c.Blocked), `\"`, "'")
 	c.Blocked = c.Blocked[1:min(len(c.Blocked)-1, maxBlockedBytes)]
-	metadata, _ := json.Marshal(c) // ASCII strings and numbers always encode
+	metadata, _ := json.Marshal(c)                                  // ASCII strings and numbers always encode
+	if excess := len(metadata) - bus.MaxMetadataBytes; excess > 0 { // JSON has doubled each backslash
+		c.Blocked = c.Blocked[:max(len(c.Blocked)-excess, 0)]
+		metadata, _ = json.Marshal(c)
+	}
 	return bus.Commit{Offset: c.Offset, Metadata: string(metadata)}
 }
 
