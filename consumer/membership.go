@@ -17,8 +17,10 @@ type membership struct {
 	// Redis is only for messages: two deployments may share a host name.
 	Redis string `json:"redis"`
 	DB    int    `json:"db"`
-	// Histories are those of the masters that answer, and their parents. With none, nothing is known.
+	// Histories are those of the masters that answer. With none, nothing is known.
 	Histories []string `json:"histories"`
+	// Parents are the histories that those continue.
+	Parents []string `json:"parents"`
 	// Accepted is true once the member has worked in the group. It and then Since rank the members.
 	Accepted bool  `json:"accepted"`
 	Since    int64 `json:"since"`
@@ -27,13 +29,13 @@ type membership struct {
 }
 
 func (m *membership) describe(redis shards.Deployment, layout shards.Layout) {
-	m.Redis, m.DB, m.Histories = redis.String(), redis.DB(), nil
+	m.Redis, m.DB, m.Histories, m.Parents = redis.String(), redis.DB(), nil, nil
 	for _, master := range layout {
 		if master.Err == nil {
 			m.Histories = append(m.Histories, master.History)
 		}
 		if master.Err == nil && master.Parent != "" {
-			m.Histories = append(m.Histories, master.Parent)
+			m.Parents = append(m.Parents, master.Parent)
 		}
 	}
 }
@@ -54,7 +56,12 @@ func (m membership) conflict(group, self string, members []bus.Member) error {
 		if member.ID == self || json.Unmarshal(member.Announced, &other) != nil || len(m.Histories) == 0 || len(other.Histories) == 0 {
 			continue
 		}
-		same := m.DB == other.DB && slices.ContainsFunc(m.Histories, func(h string) bool { return slices.Contains(other.Histories, h) })
+		// Members see a failover at different times. A newcomer on a related Redis may as well be on a copy that was split off.
+		ours, theirs := m.Histories, other.Histories
+		if m.Accepted {
+			ours, theirs = slices.Concat(ours, m.Parents), slices.Concat(theirs, other.Parents)
+		}
+		same := m.DB == other.DB && slices.ContainsFunc(ours, func(h string) bool { return slices.Contains(theirs, h) })
 		outranked := other.Accepted && !m.Accepted ||
 			other.Accepted == m.Accepted && cmp.Or(cmp.Compare(other.Since, m.Since), cmp.Compare(member.ID, self)) < 0
 		if !same && outranked {
