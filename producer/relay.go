@@ -72,7 +72,7 @@ func (r *Relay) Run(ctx context.Context) error {
 	if err := r.checkSetUp(ctx, b); err != nil {
 		return unlessStopped(ctx, err)
 	}
-	seen := &witness{publisher: Publisher{b, r.log}, gaps: &r.gaps}
+	seen := &witness{publisher: Publisher{b, r.log}, gaps: &r.gaps, news: make(chan struct{}, 1)}
 	backoff := retry.New(r.log, "relay")
 	for ctx.Err() == nil {
 		start := time.Now()

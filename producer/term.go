@@ -58,10 +58,11 @@ func (r *Relay) term(ctx context.Context, b *bus.Bus, seen *witness) error {
 		defer resign()
 		return lease.Keep(ctx)
 	})
-	g.Go(func() error { return seen.watch(ctx, &r.counts.Keys) })
+	g.Go(func() error { return seen.watch(ctx) })
 	g.Go(func() error {
 		return relay.Serve(ctx, relay.Config{
 			Table: table, Name: r.server.String() + "." + outbox.Table, Bus: b, PollInterval: r.cfg.PollInterval, Log: r.log, Stats: &r.counts,
+			OnRead: seen.prompt,
 		})
 	})
 	return g.Wait()

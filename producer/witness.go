@@ -15,9 +15,13 @@ import (
 )
 
 const (
-	// The primary is looked at this often while rows flow, and a tenth as often otherwise.
-	lookInterval  = 50 * time.Millisecond
+	// The primary is looked at as soon as rows are read, as a failover loses the
+	// newest commits; but lookPause after the last look at the earliest, and lookAnyway later at the latest.
+	lookPause     = 10 * time.Millisecond
+	lookAnyway    = 500 * time.Millisecond
 	storeInterval = 250 * time.Millisecond
+	// partTimeout bounds the last look of a term, and then its last store.
+	partTimeout = time.Second
 	// storeAnyway keeps Kafka from expiring the stored sighting of an idle database.
 	storeAnyway = time.Hour
 )
@@ -30,6 +34,7 @@ type witness struct {
 	publisher Publisher
 	gaps      *atomic.Uint64
 	last      atomic.Pointer[database.Sighting]
+	news      chan struct{}
 
 	// For the current term:
 	db     *database.DB
@@ -87,23 +92,34 @@ func (w *witness) compare(ctx context.Context, earlier database.Sighting) error 
 	return nil
 }
 
-// watch keeps looking and storing while the relay leads. Published tells it whether rows flow.
-func (w *witness) watch(ctx context.Context, published *atomic.Uint64) error {
+// prompt asks for a look.
+func (w *witness) prompt() {
+	select {
+	case w.news <- struct{}{}:
+	default:
+	}
+}
+
+// watch keeps looking and storing while the relay leads, and does both once more at the end.
+func (w *witness) watch(ctx context.Context) error {
+	var stored database.Sighting
+	defer func() { w.part(context.WithoutCancel(ctx), stored) }()
 	g, ctx := errgroup.WithContext(ctx)
 	g.Go(func() error {
-		for tick, before := 1, published.Load(); retry.Sleep(ctx, lookInterval); tick++ {
-			if now := published.Load(); now != before || tick%10 == 0 {
-				before = now
-				if err := w.look(ctx); err != nil && ctx.Err() == nil {
-					return err
-				}
+		for retry.Sleep(ctx, lookPause) {
+			select {
+			case <-w.news:
+			case <-time.After(lookAnyway):
+			case <-ctx.Done():
+			}
+			if err := w.look(ctx); err != nil && ctx.Err() == nil {
+				return err
 			}
 		}
 		return nil
 	})
 	g.Go(func() error {
 		backoff := retry.New(w.publisher.log, "store the last sighting of the primary")
-		var stored database.Sighting
 		var at time.Time
 		for {
 			if last := *w.last.Load(); last != stored || time.Since(at) > storeAnyway {
@@ -117,6 +133,17 @@ func (w *witness) watch(ctx context.Context, published *atomic.Uint64) error {
 		}
 	})
 	return g.Wait()
+}
+
+// part leaves the next leader the term's last commits, as far as MySQL and Kafka still answer.
+func (w *witness) part(ctx context.Context, stored database.Sighting) {
+	looking, cancel := context.WithTimeout(ctx, partTimeout)
+	defer cancel()
+	if _ = w.look(looking); *w.last.Load() != stored {
+		storing, cancel := context.WithTimeout(ctx, partTimeout)
+		defer cancel()
+		_ = w.store(storing)
+	}
 }
 
 func (w *witness) store(ctx context.Context) error {

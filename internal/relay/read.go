@@ -117,6 +117,9 @@ func (r *relay) readRanges(ctx context.Context, read ReadFunc, ids []spans.Span)
 			return nil
 		}
 		defer func() { b = nil }()
+		if r.OnRead != nil {
+			r.OnRead()
+		}
 		return send(ctx, r.read, b)
 	}
 	err = read(ctx, ids, readRows, func(row Row) error {

@@ -53,7 +53,7 @@ type Stats struct {
 	Failing atomic.Bool
 }
 
-// Config is what [Serve] works with. Every field is required.
+// Config is what [Serve] works with. Every field but OnRead is required.
 type Config struct {
 	Table        Table
 	Name         string // of the table, as the origin of parked rows
@@ -61,6 +61,8 @@ type Config struct {
 	PollInterval time.Duration
 	Log          *slog.Logger
 	Stats        *Stats
+	// OnRead, if set, is called when new rows have been read, before they are published. It must not wait.
+	OnRead func()
 }
 
 const (
