@@ -49,6 +49,9 @@ type Deployment struct {
 func Parse(rawURL string, secure *tls.Config) (Deployment, error) {
 	const forms = "want redis://[user:password@]host:6379/0, redis+sentinel://host:26379?master_name=m or redis+cluster://host:6379?addr=host2:6379"
 	u, err := url.Parse(rawURL)
+	if err == nil {
+		_, err = url.ParseQuery(u.RawQuery) // go-redis would drop an option that does not parse
+	}
 	if rawURL == "" {
 		return Deployment{}, errors.New("the Redis URL is empty: " + forms)
 	}
