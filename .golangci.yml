@@ -27,14 +27,22 @@ linters:
             - pgregory.net/rapid
         outbox-and-cache:
           list-mode: strict
-          files: ["${base-path}/outbox/**", "${base-path}/cache/**"]
+          files: ["${base-path}/outbox/**", "${base-path}/cache/**", "${base-path}/retry/**", "${base-path}/internal/bloom/**", "${base-path}/internal/keyspace/**"]
           allow:
             - $gostd
             - github.com/unstale/unstale/cache
             - github.com/unstale/unstale/event
             - github.com/unstale/unstale/outbox
+            - github.com/unstale/unstale/internal/bloom
+            - github.com/unstale/unstale/internal/keyspace
+            - github.com/unstale/unstale/retry
+            - github.com/cenkalti/backoff/v4
+            - github.com/cespare/xxhash/v2
+            - github.com/go-json-experiment/json
             - github.com/go-sql-driver/mysql
             - github.com/maypok86/otter/v2
+            - github.com/sony/gobreaker/v2
+            - golang.org/x/time/rate
             - github.com/redis/go-redis/v9
             - go.uber.org/goleak
             - golang.org/x/sync

@@ -14,7 +14,7 @@ import (
 
 	"github.com/unstale/unstale/event"
 	"github.com/unstale/unstale/internal/bus"
-	"github.com/unstale/unstale/internal/shards"
+	"github.com/unstale/unstale/internal/keyspace"
 	"github.com/unstale/unstale/producer"
 )
 
@@ -87,7 +87,7 @@ func (c Config) withDefaults() (Config, error) {
 			return c, fmt.Errorf("consumer: %s: %w", field, err)
 		}
 	}
-	if _, refused := guard(shards.NewCover(c.AllowPrefixes)).split(event.Event{Prefixes: c.PurgeOnGap}); !refused.Empty() {
+	if _, refused := guard(keyspace.NewCover(c.AllowPrefixes)).split(event.Event{Prefixes: c.PurgeOnGap}); !refused.Empty() {
 		return c, fmt.Errorf("consumer: PurgeOnGap: %q is outside the allowed prefixes %q", refused.Prefixes, c.AllowPrefixes)
 	}
 	return c, nil

@@ -16,6 +16,7 @@ import (
 	"github.com/unstale/unstale/internal/bus"
 	"github.com/unstale/unstale/internal/deleter"
 	"github.com/unstale/unstale/internal/gate"
+	"github.com/unstale/unstale/internal/keyspace"
 	"github.com/unstale/unstale/internal/ledger"
 	"github.com/unstale/unstale/internal/shards"
 	"github.com/unstale/unstale/retry"
@@ -49,7 +50,7 @@ func New(cfg Config) (*Consumer, error) {
 		return nil, err
 	}
 	log := cfg.Logger.With("group", cfg.Group)
-	c := &Consumer{cfg: cfg, log: log, guard: guard(shards.NewCover(cfg.AllowPrefixes)), gate: gate.New(log), parker: newParker(log)}
+	c := &Consumer{cfg: cfg, log: log, guard: guard(keyspace.NewCover(cfg.AllowPrefixes)), gate: gate.New(log), parker: newParker(log)}
 	if c.redis, err = shards.Parse(cfg.RedisURL, cfg.RedisTLS); err != nil {
 		return nil, fmt.Errorf("consumer: RedisURL: %w", err)
 	}

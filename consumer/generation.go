@@ -65,6 +65,7 @@ func (c *Consumer) runGeneration(ctx context.Context, joined bus.Generation) err
 		g.workers.Go(func() { g.runPartition(p) })
 	}
 	g.workers.Go(g.watchTopics)
+	g.workers.Go(g.pulse)
 	g.commitOften()
 	c.mu.Lock()
 	g.ended = true
@@ -190,7 +191,9 @@ func (g *generation) checkpoints() map[bus.Partition]bus.Commit {
 	}
 	commits, health := map[bus.Partition]bus.Commit{}, g.health()
 	for _, p := range g.partitions {
-		commits[p.Partition] = p.report(health).Commit()
+		at := p.report(health)
+		at.Unfed = g.deleter.Unfed() // after the offset, so that it covers all below it
+		commits[p.Partition] = at.Commit()
 	}
 	return commits
 }

@@ -5,11 +5,11 @@ import (
 	"strings"
 
 	"github.com/unstale/unstale/event"
-	"github.com/unstale/unstale/internal/shards"
+	"github.com/unstale/unstale/internal/keyspace"
 )
 
 // guard is the allowed prefixes. An empty guard allows everything.
-type guard shards.Cover
+type guard keyspace.Cover
 
 func (g guard) split(e event.Event) (allowed, refused event.Event) {
 	if len(g) == 0 {
@@ -24,7 +24,7 @@ func (g guard) split(e event.Event) (allowed, refused event.Event) {
 func (g guard) sort(targets []string) (allowed, refused []string) {
 	allowed = make([]string, 0, len(targets))
 	for _, t := range targets {
-		if _, ok := shards.Cover(g).Match(t); ok || strings.HasPrefix(t, shards.OwnPrefix) {
+		if _, ok := keyspace.Cover(g).Match(t); ok || strings.HasPrefix(t, keyspace.OwnPrefix) {
 			allowed = append(allowed, t)
 		} else {
 			refused = append(refused, t)

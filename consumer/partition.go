@@ -73,6 +73,9 @@ func (p *partition) load() (int64, error) {
 	}
 
 	at, lost := checkpoint.Of(commit), ""
+	if at.Unfed {
+		g.deleter.SetUnfed()
+	}
 	switch p.masters = at.Masters; {
 	case at.Topic != "" && at.Topic != p.topicID:
 		lost = fmt.Sprintf("the topic %s was deleted and created again", p.Topic)

@@ -10,8 +10,8 @@ import (
 
 	"github.com/unstale/unstale/event"
 	"github.com/unstale/unstale/internal/bus"
+	"github.com/unstale/unstale/internal/keyspace"
 	"github.com/unstale/unstale/internal/ledger"
-	"github.com/unstale/unstale/internal/shards"
 )
 
 // ReplayOptions choose and pace what [Replay] and [Resend] send. The zero value is everything, at full speed.
@@ -68,7 +68,7 @@ func Replay(ctx context.Context, cfg Config, o ReplayOptions) (ReplayResult, err
 		return ReplayResult{}, err
 	}
 	defer s.bus.Close()
-	r := &replayer{sender: s, guard: guard(shards.NewCover(cfg.AllowPrefixes)), settled: ledger.Places{}}
+	r := &replayer{sender: s, guard: guard(keyspace.NewCover(cfg.AllowPrefixes)), settled: ledger.Places{}}
 	snapshot, err := ledger.Open(ctx, s.cfg.Logger, s.bus)
 	if err != nil {
 		return s.result, err

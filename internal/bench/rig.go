@@ -16,6 +16,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/unstale/unstale/internal/keyspace"
 	"github.com/unstale/unstale/internal/shards"
 )
 
@@ -74,7 +75,7 @@ func (r *Rig) Close(ctx context.Context) error {
 	defer r.clients.Close()
 	_, err := r.DB.ExecContext(ctx, "DROP TABLE IF EXISTS "+r.table)
 	for _, m := range r.layout {
-		_, failure := r.clients.Purge(ctx, m, shards.Cover{r.prefix}, func() bool { return true })
+		_, failure := r.clients.Purge(ctx, m, keyspace.Cover{r.prefix}, func() bool { return true })
 		err = errors.Join(err, failure)
 	}
 	return err

@@ -25,6 +25,8 @@ type Checkpoint struct {
 	Masters []string `json:"masters"`
 	// Predates is the partition's end at the group's first start. A gap raised below it is not this group's.
 	Predates int64 `json:"predates,omitzero"`
+	// Unfed is true if the cache's Bloom filters may have missed some of those keys, and must be ended.
+	Unfed bool `json:"unfed,omitzero"`
 
 	// The rest is for `unstale status`.
 

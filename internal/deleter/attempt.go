@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/unstale/unstale/internal/keyspace"
 	"github.com/unstale/unstale/internal/shards"
 )
 
@@ -23,7 +24,11 @@ func targetsOf(batch []*part) []string {
 }
 
 func (q *queue) unlink(ctx context.Context, m shards.Master, batch []*part) (func(string) error, error) {
-	refusals, err := q.routes.clients.Unlink(ctx, m.Addr, targetsOf(batch))
+	keys := targetsOf(batch)
+	if err := q.feed(ctx, keys); err != nil {
+		return nil, err
+	}
+	refusals, err := q.routes.clients.Unlink(ctx, m.Addr, keys)
 	if len(refusals) == 0 {
 		return nil, err
 	}
@@ -32,7 +37,7 @@ func (q *queue) unlink(ctx context.Context, m shards.Master, batch []*part) (fun
 
 // purge makes one pass for all the prefixes that wait. It ends early once nobody waits for it.
 func (q *queue) purge(ctx context.Context, m shards.Master, batch []*part) (func(string) error, error) {
-	cover := shards.NewCover(targetsOf(batch))
+	cover := keyspace.NewCover(targetsOf(batch))
 	refusals, err := q.routes.clients.Purge(ctx, m, cover, func() bool {
 		q.d.scanned.Add(1)
 		return slices.ContainsFunc(batch, func(p *part) bool { return p.job.Source.Err() == nil })

@@ -46,6 +46,7 @@ type Deleter struct {
 
 	mu      sync.Mutex
 	routes  *routes
+	unfed   bool
 	workers sync.WaitGroup
 }
 

@@ -62,6 +62,7 @@ func (d *Deleter) Submit(ctx context.Context, jobs ...*Job) {
 	d.mu.Lock()
 	for _, job := range jobs {
 		d.routeKeys(job, job.Targets.Keys, 0)
+		d.routeKeys(job, d.endedBy(job.Targets), 0)
 		d.routePrefixes(job, job.Targets.Prefixes, 0)
 		if job.Targets = (event.Event{}); job.parts == 0 {
 			job.Done(nil)

@@ -9,7 +9,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/unstale/unstale/internal/shards"
+	"github.com/unstale/unstale/internal/keyspace"
 	"github.com/unstale/unstale/internal/testservers"
 	"github.com/unstale/unstale/outbox"
 )
@@ -110,8 +110,8 @@ func TestKeysGoWhileTheirSlotsMove(t *testing.T) {
 	p.startBoth(delay(time.Hour)) // the first delete must do it alone
 	braces, _ := oddKeys()
 	for _, key := range braces {
-		if slot, err := cluster.Slot(key); err != nil || slot != shards.Slot(key) {
-			t.Errorf("the slot of %q is %d (%v), but it is routed to %d", key, slot, err, shards.Slot(key))
+		if slot, err := cluster.Slot(key); err != nil || slot != keyspace.Slot(key) {
+			t.Errorf("the slot of %q is %d (%v), but it is routed to %d", key, slot, err, keyspace.Slot(key))
 		}
 	}
 	during, after := slices.Concat(braces, numbered("{a}:during:", 200), numbered("spread:", 2000)), numbered("{a}:after:", 200)
@@ -132,7 +132,7 @@ func TestAPurgeFindsKeysThatMoveDuringItsScan(t *testing.T) {
 	cluster := testservers.NewCluster(t, testservers.ClusterOptions{})
 	p := newPipeline(t, setup{redisURL: cluster.URL()})
 	owner := func(key string) *testservers.RedisServer {
-		server, err := cluster.Owner(shards.Slot(key))
+		server, err := cluster.Owner(keyspace.Slot(key))
 		p.must(err)
 		return server
 	}
@@ -156,7 +156,7 @@ func TestAPurgeFindsKeysThatMoveDuringItsScan(t *testing.T) {
 		return !slices.ContainsFunc(p.cached(others...), func(key string) bool { return owner(key) != from })
 	})
 	p.requireCached(moving...)
-	p.must(cluster.MoveSlot(shards.Slot("{a}"), to))
+	p.must(cluster.MoveSlot(keyspace.Slot("{a}"), to))
 	p.must(from.Do("ACL", "SETUSER", "worker", "on").Err())
 	p.awaitGone(slices.Concat(moving, others)...)
 	p.await("the purge is committed", func() bool { return p.backlog(p.bus.Deletes) == 0 })
@@ -212,7 +212,7 @@ func TestAnEvictedMarkIsWrittenAgainAndIsNoGap(t *testing.T) {
 	t.Parallel()
 	p := newPipeline(t, setup{})
 	p.untouched = nil
-	marked := func() bool { return len(p.cached(shards.OwnPrefix+"mark:"+p.group)) == 1 }
+	marked := func() bool { return len(p.cached(keyspace.OwnPrefix+"mark:"+p.group)) == 1 }
 	_, c := p.startBoth()
 	p.timeInvalidation()
 	p.await("there is a mark", marked)

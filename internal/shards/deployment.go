@@ -19,9 +19,6 @@ import (
 	"github.com/redis/go-redis/v9/maintnotifications"
 )
 
-// OwnPrefix begins unstale's own keys in Redis.
-const OwnPrefix = "unstale:"
-
 const (
 	dialTimeout = time.Second
 	ioTimeout   = 2 * time.Second

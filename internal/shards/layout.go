@@ -6,12 +6,12 @@ import (
 	"hash/crc32"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/redis/go-redis/v9"
-)
 
-const slotCount = 16384
+	"github.com/unstale/unstale/internal/bloom"
+	"github.com/unstale/unstale/internal/keyspace"
+)
 
 // Blind is the history of a master that does not tell its own.
 const Blind = "blind"
@@ -30,6 +30,9 @@ type Master struct {
 	Clean bool
 	// Marks is the content of its mark key.
 	Marks map[string]string
+	// Filters are the Bloom filters, if this master keeps their registry and KnowsFilters.
+	Filters      bloom.Filters
+	KnowsFilters bool
 	// Err is why it did not answer this time. The other fields are then from the last time that it did.
 	Err error
 }
@@ -42,13 +45,9 @@ func (m Master) Share() string {
 // markKey is the name of a hash that lives on this master.
 func (m Master) markKey(name string) string {
 	if len(m.Slots) == 0 {
-		return OwnPrefix + "mark:" + name
+		return keyspace.OwnPrefix + "mark:" + name
 	}
-	for n := int64(0); ; n++ {
-		if tag := strconv.FormatInt(n, 36); int64(Slot(tag)) == m.Slots[0].Start {
-			return OwnPrefix + "mark:{" + tag + "}:" + name
-		}
-	}
+	return keyspace.OwnPrefix + "mark:" + keyspace.Tag(int(m.Slots[0].Start)) + ":" + name
 }
 
 // Layout is a deployment's masters. There is always at least one, though it may be unknown.
@@ -69,35 +68,27 @@ func (l Layout) Err() (err error) {
 	return err
 }
 
+// FilterKeeper is the master that keeps the Bloom filters.
+func (l Layout) FilterKeeper() Master { return l[max(0, slices.IndexFunc(l, Master.keepsFilters))] }
+
+func (m Master) keepsFilters() bool {
+	slot := int64(keyspace.Slot(bloom.Registry))
+	return len(m.Slots) == 0 || slices.ContainsFunc(m.Slots, func(r redis.SlotRange) bool { return r.Start <= slot && slot <= r.End })
+}
+
 // Router returns a function that gives the index of a key's master. A key whose
 // slot has no master goes to the first, which says so.
 func (l Layout) Router() func(key string) int {
 	if len(l) == 1 {
 		return func(string) int { return 0 }
 	}
-	owners := make([]uint16, slotCount)
+	owners := make([]uint16, keyspace.Slots)
 	for i, m := range l {
 		for _, r := range m.Slots {
-			for slot := max(r.Start, 0); slot <= min(r.End, slotCount-1); slot++ {
+			for slot := max(r.Start, 0); slot <= min(r.End, keyspace.Slots-1); slot++ {
 				owners[slot] = uint16(i)
 			}
 		}
 	}
-	return func(key string) int { return int(owners[Slot(key)]) }
-}
-
-// Slot is a key's cluster slot: the CRC-16/XMODEM of its hash tag, or of all of it.
-func Slot(key string) int {
-	if _, rest, ok := strings.Cut(key, "{"); ok {
-		if tag, _, ok := strings.Cut(rest, "}"); ok && tag != "" {
-			key = tag
-		}
-	}
-	var crc uint16
-	for i := range len(key) {
-		x := crc>>8 ^ uint16(key[i])
-		x ^= x >> 4
-		crc = crc<<8 ^ x<<12 ^ x<<5 ^ x
-	}
-	return int(crc % slotCount)
+	return func(key string) int { return int(owners[keyspace.Slot(key)]) }
 }

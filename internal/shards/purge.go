@@ -10,6 +10,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/unstale/unstale/internal/keyspace"
 	"github.com/unstale/unstale/retry"
 )
 
@@ -20,49 +21,10 @@ const (
 	scanBurst = 2 * time.Millisecond
 )
 
-// Cover is a sorted list of prefixes of which none begins with another.
-type Cover []string
-
-// NewCover reduces prefixes to a Cover that matches the same keys.
-func NewCover(prefixes []string) (cover Cover) {
-	for _, p := range slices.Sorted(slices.Values(prefixes)) {
-		if n := len(cover); n == 0 || !strings.HasPrefix(p, cover[n-1]) {
-			cover = append(cover, p)
-		}
-	}
-	return cover
-}
-
-// Match returns the prefix with which key begins.
-func (c Cover) Match(key string) (string, bool) {
-	i, found := slices.BinarySearch(c, key)
-	if !found {
-		i--
-	}
-	if i < 0 || !strings.HasPrefix(key, c[i]) {
-		return "", false
-	}
-	return c[i], true
-}
-
-// pattern is a glob for the start that all the prefixes share. It only spares
-// the network: Match decides, so a long start is cut.
-func (c Cover) pattern() string {
-	first, last := c[0], c[len(c)-1]
-	var glob []byte
-	for i := 0; i < min(len(first), len(last), 256) && first[i] == last[i]; i++ {
-		if strings.IndexByte(`*?[]\`, first[i]) >= 0 {
-			glob = append(glob, '\\')
-		}
-		glob = append(glob, first[i])
-	}
-	return string(glob) + "*"
-}
-
 // Purge scans one master and deletes the keys that the cover matches, other than
 // unstale's own. It returns the prefixes under which Redis's ACL forbade something.
 // It calls step after each SCAN, and stops early without error if that returns false.
-func (c *Clients) Purge(ctx context.Context, m Master, cover Cover, step func() bool) (Refusals, error) {
+func (c *Clients) Purge(ctx context.Context, m Master, cover keyspace.Cover, step func() bool) (Refusals, error) {
 	client, err := c.At(m.Addr)
 	if err != nil {
 		return nil, err
@@ -71,7 +33,7 @@ func (c *Clients) Purge(ctx context.Context, m Master, cover Cover, step func() 
 	defer func() { _ = conn.Close() }()
 	// Keys that move may pass the cursor unseen. The scan is still worth making, but must be made again.
 	unsteady := c.steady(ctx, conn, m)
-	refusals, pattern, rested := Refusals{}, cover.pattern(), time.Now()
+	refusals, pattern, rested := Refusals{}, cover.Pattern(), time.Now()
 	for cursor, more := uint64(0), true; more; more = cursor != 0 && step() {
 		var keys []string
 		if keys, cursor, err = conn.Scan(ctx, cursor, pattern, scanCount).Result(); redis.IsPermissionError(err) {
@@ -84,7 +46,7 @@ func (c *Clients) Purge(ctx context.Context, m Master, cover Cover, step func() 
 		}
 		keys = slices.DeleteFunc(keys, func(key string) bool {
 			_, ok := cover.Match(key)
-			return !ok || strings.HasPrefix(key, OwnPrefix)
+			return !ok || strings.HasPrefix(key, keyspace.OwnPrefix)
 		})
 		if len(keys) > 0 {
 			refused, err := c.Unlink(ctx, m.Addr, keys)

@@ -9,6 +9,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/unstale/unstale/internal/keyspace"
 	"github.com/unstale/unstale/internal/shards"
 )
 
@@ -65,7 +66,7 @@ func TestACoverMatchesWhatItsPrefixesDo(t *testing.T) {
 	text := rapid.Map(rapid.SliceOfN(rapid.SampledFrom([]byte("a*\x00\xff")), 1, 4), func(b []byte) string { return string(b) })
 	rapid.Check(t, func(t *rapid.T) {
 		prefixes := rapid.SliceOf(text).Draw(t, "prefixes")
-		cover := shards.NewCover(prefixes)
+		cover := keyspace.NewCover(prefixes)
 		for _, key := range append(rapid.SliceOfN(text, 10, 20).Draw(t, "keys"), prefixes...) {
 			shortest := ""
 			for n := len(key); n > 0; n-- {

@@ -14,6 +14,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/unstale/unstale/internal/bloom"
+	"github.com/unstale/unstale/internal/keyspace"
 	"github.com/unstale/unstale/retry"
 )
 
@@ -79,7 +81,11 @@ func (s *Surveyor) visit(ctx context.Context, m *Master) error {
 	} else if err != nil && !redis.IsPermissionError(err) {
 		return err
 	}
-	_ = pipeline(ctx, conn.Pipeline(), info, marks) // each is looked at below
+	commands, registry := []redis.Cmder{info, marks}, redis.NewMapStringStringCmd(ctx, "hgetall", bloom.Registry)
+	if m.keepsFilters() {
+		commands = append(commands, registry)
+	}
+	_ = pipeline(ctx, conn.Pipeline(), commands...) // each is looked at below
 	state := fields(info.Val())
 	if is := mode(cmp.Or(state["redis_mode"], state["server_mode"], string(standalone))); is != standalone && is != s.mode {
 		return retry.Permanent(fmt.Errorf("it runs in %s mode: begin the URL with redis+%[1]s://", is))
@@ -87,12 +93,15 @@ func (s *Surveyor) visit(ctx context.Context, m *Master) error {
 	if state["role"] == "slave" {
 		return errors.New("it is a replica, not the master")
 	}
-	for _, err := range []error{info.Err(), marks.Err()} {
+	for _, err := range []error{info.Err(), marks.Err(), registry.Err()} {
 		if err != nil && !refused(err) {
 			return err
 		}
 	}
 	m.learn(state, s.node.DB)
+	if _, moving := redis.IsAskError(registry.Err()); !moving {
+		m.Filters, m.KnowsFilters = bloom.Parse(registry.Val()), m.keepsFilters()
+	}
 	if m.Marks = marks.Val(); s.Mark == nil {
 		return nil
 	}
@@ -108,7 +117,7 @@ func (s *Surveyor) visit(ctx context.Context, m *Master) error {
 	if len(changed) > 0 {
 		// An older mark, or none, only makes a repair read more.
 		if err := conn.HSet(ctx, key, changed).Err(); redis.IsPermissionError(err) {
-			s.warnOnce("cannot store marks, so a failover will re-read all of Kafka's records; allow HSET and HGETALL on "+OwnPrefix+"*", m, err)
+			s.warnOnce("cannot store marks, so a failover will re-read all of Kafka's records; allow HSET and HGETALL on "+keyspace.OwnPrefix+"*", m, err)
 		}
 	}
 	return nil
