@@ -10,6 +10,7 @@ package relay
 import (
 	"context"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -97,16 +98,22 @@ func Serve(ctx context.Context, cfg Config) error {
 	context.AfterFunc(finish, cancel)
 	context.AfterFunc(ctx, func() { time.AfterFunc(stopTimeout, abandon) })
 
+	// One worker's failure ends every stage at once: the others of its own may be idle until their input closes.
 	stage := func(ctx context.Context, done func(), workers ...func(context.Context) error) {
+		var running sync.WaitGroup
+		running.Add(len(workers))
+		for _, work := range workers {
+			all.Go(func() error {
+				defer running.Done()
+				if err := work(ctx); ctx.Err() == nil {
+					return err
+				}
+				return nil
+			})
+		}
 		all.Go(func() error {
-			defer done()
-			g, running := errgroup.WithContext(ctx)
-			for _, work := range workers {
-				g.Go(func() error { return work(running) })
-			}
-			if err := g.Wait(); ctx.Err() == nil {
-				return err
-			}
+			running.Wait()
+			done()
 			return nil
 		})
 	}
