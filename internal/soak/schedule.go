@@ -1,0 +1,97 @@
+package soak
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+)
+
+// A fault breaks something, and returns once it has put it back.
+type fault struct {
+	name string
+	// cards is how often it comes up, against the other faults of its part.
+	cards int
+	do    func(context.Context, *rig, blow) error
+}
+
+// A part has its faults one after another, while the other parts have theirs.
+type part struct {
+	faults []fault
+	// perRound lists the equally likely numbers of faults in a round.
+	perRound []int
+	deck     []fault
+}
+
+// A blow is one planned fault.
+type blow struct {
+	fault
+	after, hold time.Duration
+	// target chooses among a part's instances.
+	target int
+}
+
+// schedule deals each part's faults from a shuffled deck, so that every kind comes up early.
+type schedule struct {
+	random *rand.Rand
+	parts  []*part
+}
+
+// Faults lists the kinds of fault.
+func Faults() (names []string) {
+	for _, p := range parts() {
+		for _, f := range p.faults {
+			names = append(names, f.name)
+		}
+	}
+	return names
+}
+
+func newSchedule(seed uint64, only []string) (*schedule, error) {
+	for _, name := range only {
+		if !slices.Contains(Faults(), name) {
+			return nil, fmt.Errorf("no fault is called %q; choose from %s", name, strings.Join(Faults(), ", "))
+		}
+	}
+	s := &schedule{random: rand.New(rand.NewPCG(seed, 0))}
+	for _, p := range parts() {
+		if len(only) > 0 {
+			p.faults = slices.DeleteFunc(p.faults, func(f fault) bool { return !slices.Contains(only, f.name) })
+			p.perRound = []int{slices.Max(p.perRound)}
+		}
+		if len(p.faults) > 0 {
+			s.parts = append(s.parts, p)
+		}
+	}
+	return s, nil
+}
+
+// next plans a round: a lane for each part.
+func (s *schedule) next() (lanes [][]blow) {
+	for _, p := range s.parts {
+		lane := make([]blow, p.perRound[s.random.IntN(len(p.perRound))])
+		for i := range lane {
+			// The longest holds outlast a consumer's session, a relay's lease and Redis's failover timeouts.
+			lane[i] = blow{s.deal(p), between(s.random, time.Second/2, 6*time.Second/time.Duration(len(lane))), between(s.random, time.Second, 8*time.Second), s.random.IntN(6)}
+		}
+		lanes = append(lanes, lane)
+	}
+	return lanes
+}
+
+func (s *schedule) deal(p *part) (f fault) {
+	if len(p.deck) == 0 {
+		for _, f := range p.faults {
+			p.deck = append(p.deck, slices.Repeat([]fault{f}, f.cards)...)
+		}
+		s.random.Shuffle(len(p.deck), func(i, j int) { p.deck[i], p.deck[j] = p.deck[j], p.deck[i] })
+	}
+	f, p.deck = p.deck[0], p.deck[1:]
+	return f
+}
+
+func between(random *rand.Rand, least, most time.Duration) time.Duration {
+	return least + time.Duration(random.Int64N(int64(most-least)))
+}
