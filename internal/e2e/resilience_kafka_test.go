@@ -1,0 +1,142 @@
+package e2e
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/segmentio/kafka-go"
+
+	"github.com/unstale/unstale/internal/testservers"
+	"github.com/unstale/unstale/producer"
+)
+
+func TestThreeBrokers(t *testing.T) {
+	t.Parallel()
+	cluster := testservers.NewKafka(t, testservers.KafkaOptions{Brokers: 3, Proxied: true})
+	t.Run("unsafe topics end the newcomer", func(t *testing.T) { requireUnsafeTopicsRefused(t, cluster) })
+	t.Run("faults pass unaided", func(t *testing.T) { requireRecoveryFromBrokerFaults(t, cluster) })
+}
+
+func requireUnsafeTopicsRefused(t *testing.T, cluster *testservers.KafkaCluster) {
+	p := newPipeline(t, setup{brokers: cluster.Brokers()})
+	requireRefusal := func(wants ...string) {
+		t.Helper()
+		for _, command := range []string{"relay", "consume"} {
+			p.requireMention(p.run(1, command).Log(), wants...)
+		}
+	}
+	for _, unsafe := range []struct{ topic, setting, value string }{
+		{p.bus.Deletes, "min.insync.replicas", "1"},
+		{p.bus.Delayed, "unclean.leader.election.enable", "true"},
+		{p.bus.Deletes, "cleanup.policy", "compact"},
+		{p.bus.Failed, "retention.ms", "86400000"},
+	} {
+		p.retry("make the topic unsafe", func(ctx context.Context) error {
+			return p.bus.Configure(ctx, unsafe.topic, unsafe.setting, unsafe.value)
+		})
+		p.await("the setting has spread", func() bool {
+			_, err := p.bus.Check(context.Background())
+			return err != nil
+		})
+		requireRefusal(unsafe.topic, unsafe.setting)
+		p.retry("correct the topic", func(ctx context.Context) error {
+			p.migrate(2)
+			_, err := p.bus.Check(ctx)
+			return err
+		})
+	}
+
+	p.dropTopics(p.bus.Deletes)
+	p.administer("create a topic with one copy", func(ctx context.Context, client *kafka.Client) error {
+		res, err := client.CreateTopics(ctx, &kafka.CreateTopicsRequest{Topics: []kafka.TopicConfig{{Topic: p.bus.Deletes, NumPartitions: 1, ReplicationFactor: 1}}})
+		if err != nil || errors.Is(res.Errors[p.bus.Deletes], kafka.TopicAlreadyExists) {
+			return err
+		}
+		return res.Errors[p.bus.Deletes]
+	})
+	p.bounds()
+	requireRefusal(p.bus.Deletes, "replication factor of 1")
+}
+
+func requireRecoveryFromBrokerFaults(t *testing.T, cluster *testservers.KafkaCluster) {
+	p := newPipeline(t, setup{brokers: cluster.Brokers(), partitions: 3})
+	p.kafka.Brokers = cluster.ProxiedBrokers()
+	p.startBoth()
+	p.passKeys()
+	underLoad := func(what string, fault func() error) {
+		t.Helper()
+		stream := numbered(what+":", 3000)
+		p.warm(stream...)
+		stopWriting := p.keepWriting(stream)
+		p.awaitGone(stream[:5]...)
+		p.must(fault())
+		start := time.Now()
+		p.deleteByRow("after " + what)
+		p.awaitGone(stopWriting()...)
+		t.Logf("fresh again %v after %s", time.Since(start).Round(time.Millisecond), what)
+		p.requireNoGapAfter(what)
+	}
+	underLoad("every connection stalled", func() error {
+		for _, proxy := range cluster.Proxies {
+			proxy.StallOpen()
+		}
+		return nil
+	})
+	underLoad("a broker died", cluster.Nodes[0].Kill)
+	underLoad("it came back", cluster.Nodes[0].Start)
+	p.administer("see it in sync", func(ctx context.Context, client *kafka.Client) error {
+		meta, err := client.Metadata(ctx, &kafka.MetadataRequest{})
+		if err == nil && slices.ContainsFunc(meta.Topics, func(topic kafka.Topic) bool {
+			return slices.ContainsFunc(topic.Partitions, func(p kafka.Partition) bool { return len(p.Isr) < len(p.Replicas) })
+		}) {
+			return errors.New("a replica is behind")
+		}
+		return err
+	})
+	underLoad("another froze", cluster.Nodes[1].Freeze)
+}
+
+func TestRelayCutOffFromKafkaIsReplaced(t *testing.T) {
+	t.Parallel()
+	cluster := testservers.NewKafka(t, testservers.KafkaOptions{Proxied: true})
+	network := cluster.Proxies[0]
+	p := newPipeline(t, setup{brokers: cluster.Brokers()})
+	p.startConsumer()
+	leader := p.startRelay(func(c *producer.Config) { c.Kafka.Brokers = cluster.ProxiedBrokers() })
+	for name, cut := range map[string]func(){"refused": network.Cut, "stalled": network.Stall} {
+		leader.awaitLeading()
+		standby := p.startRelay()
+		standby.await("the standby is ready", func() bool { return standby.Stats().Ready })
+		p.passKeys()
+		cut()
+		start := time.Now()
+		p.deleteByRow(name)
+		t.Logf("a relay whose connections are %s was replaced in %v", name, time.Since(start).Round(time.Millisecond))
+		if !standby.Stats().Leading {
+			t.Fatal("the standby does not lead")
+		}
+		network.Heal()
+		standby.stop()
+	}
+	p.requireNoGapAfter("changes of leader")
+}
+
+func TestStalledConnectionsToMySQLAndRedisRecover(t *testing.T) {
+	t.Parallel()
+	mysql, redis := testservers.NewMySQL(t, testservers.MySQLOptions{}), testservers.NewRedis(t, testservers.RedisOptions{})
+	p := newPipeline(t, setup{dsn: mysql.DSN(), redisURL: redis.URL()})
+	toMySQL, toRedis := testservers.NewProxy(t, mysql.Addr()), testservers.NewProxy(t, redis.Addr())
+	p.dsn, p.redisURL = mysql.DSNVia(toMySQL.Addr()), "redis://"+toRedis.Addr()
+	p.startBoth()
+	p.passKeys()
+	for name, network := range map[string]*testservers.Proxy{"MySQL": toMySQL, "Redis": toRedis} {
+		network.StallOpen()
+		start := time.Now()
+		p.deleteByRow(name)
+		t.Logf("fresh again %v after the connections to %s stalled", time.Since(start).Round(time.Millisecond), name)
+		p.requireNoGapAfter("a stall")
+	}
+}

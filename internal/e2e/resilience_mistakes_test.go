@@ -1,0 +1,119 @@
+package e2e
+
+import (
+	"bytes"
+	"io"
+	"net"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/unstale/unstale/internal/testservers"
+)
+
+// splitHorizon returns one address that leads each client to the Redis of its password,
+// as one host name does in two regions.
+func splitHorizon(t *testing.T, byPassword map[string]*testservers.RedisServer) string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	testservers.Must(t, err)
+	var wg sync.WaitGroup
+	t.Cleanup(func() {
+		_ = listener.Close()
+		wg.Wait()
+	})
+	pass := func(to, from net.Conn) {
+		_, _ = io.Copy(to, from)
+		_ = to.Close()
+	}
+	route := func(client net.Conn) {
+		defer client.Close()
+		login := make([]byte, 512)
+		n, _ := client.Read(login)
+		for password, server := range byPassword {
+			if !bytes.Contains(login[:n], []byte(password)) {
+				continue
+			}
+			if upstream, err := net.Dial("tcp", server.Addr()); err == nil {
+				_, _ = upstream.Write(login[:n])
+				wg.Go(func() { pass(upstream, client) })
+				pass(client, upstream)
+			}
+		}
+	}
+	wg.Go(func() {
+		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
+			wg.Go(func() { route(client) })
+		}
+	})
+	return listener.Addr().String()
+}
+
+func TestConsumerOfAnotherRedisIsRefused(t *testing.T) {
+	t.Parallel()
+	newRedis := func(t *testing.T) *testservers.RedisServer {
+		return testservers.NewRedis(t, testservers.RedisOptions{})
+	}
+	for name, urls := range map[string]func(*testing.T, *testservers.RedisServer) (member, newcomer string){
+		"another server": func(t *testing.T, own *testservers.RedisServer) (string, string) { return own.URL(), newRedis(t).URL() },
+		"another database number": func(_ *testing.T, own *testservers.RedisServer) (string, string) {
+			return own.URL(), "redis://" + own.Addr() + "/1"
+		},
+		"the same host name": func(t *testing.T, own *testservers.RedisServer) (string, string) {
+			addr := splitHorizon(t, map[string]*testservers.RedisServer{"east": own, "west": newRedis(t)})
+			return "redis://default:east@" + addr, "redis://default:west@" + addr
+		},
+		"a copy that was split off": func(t *testing.T, own *testservers.RedisServer) (string, string) {
+			clone := testservers.NewRedisReplica(t, own, testservers.RedisOptions{})
+			testservers.Must(t, clone.Do("replicaof", "no", "one").Err())
+			return own.URL(), clone.URL()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			own := newRedis(t)
+			p := newPipeline(t, setup{redisURL: own.URL()})
+			var other string
+			p.redisURL, other = urls(t, own)
+			_, member := p.startBoth()
+			stream := numbered("stream:", 3000)
+			p.warm(stream...)
+			stopWriting := p.keepWriting(stream)
+
+			newcomer := p.start("consume", "--redis-url", other)
+			p.await("the newcomer ends", func() bool {
+				if strings.Contains(newcomer.Log(), "consuming") {
+					t.Fatal("the newcomer was given partitions")
+				}
+				return !newcomer.Running()
+			})
+			p.awaitExit(newcomer, 1)
+			p.requireMention(newcomer.Log(), "another Redis deployment", "a group of its own")
+			p.awaitGone(stopWriting()...)
+			p.requireNoGapAfter("a newcomer was refused")
+			member.awaitReady()
+		})
+	}
+}
+
+func TestConsumerOfSameRedisUnderAnotherNameIsAccepted(t *testing.T) {
+	t.Parallel()
+	server := testservers.NewRedis(t, testservers.RedisOptions{})
+	p := newPipeline(t, setup{redisURL: server.URL()})
+	p.startBoth()
+	p.redisURL = "redis://" + testservers.NewProxy(t, server.Addr()).Addr()
+	newcomer := p.startConsumer()
+	newcomer.await("it has partitions", func() bool { return newcomer.Stats().Partitions > 0 })
+	p.requireNoGapAfter("a member joined")
+}
+
+func TestRelayToOtherTopicsIsRefused(t *testing.T) {
+	t.Parallel()
+	p := newPipeline(t, setup{})
+	other := newPipeline(t, setup{dsn: p.dsn})
+	p.startBoth()
+	p.requireMention(other.run(1, "relay").Log(), p.bus.Deletes, other.bus.Deletes, "same Kafka settings")
+	p.passKeys()
+	if n := other.backlog(other.bus.Deletes); n > 0 {
+		t.Errorf("%d records went to the newcomer's topic", n)
+	}
+}
