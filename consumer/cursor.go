@@ -30,7 +30,7 @@ type cursor struct {
 }
 
 func (p *partition) newCursor(from int64) *cursor {
-	c := &cursor{p: p, next: from, backoff: retry.New(p.g.log, "fetch "+p.Partition.String())}
+	c := &cursor{p: p, next: from, backoff: retry.New(p.g.log, "fetch "+p.String())}
 	c.ctx, c.cancel = context.WithCancel(p.g.working)
 	return c
 }
@@ -96,7 +96,7 @@ func (c *cursor) awaitRoom() bool {
 		}
 		if !logged && time.Since(start) > time.Second {
 			logged = true
-			g.log.Warn("the retry set is full; the partition is paused, and its records wait in Kafka", "partition", c.p.Partition.String())
+			g.log.Warn("the retry set is full; the partition is paused, and its records wait in Kafka", "partition", c.p.String())
 		}
 		if !retry.Sleep(g.fetching, 10*time.Millisecond) {
 			return false

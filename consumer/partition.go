@@ -34,6 +34,10 @@ func (g *generation) runPartition(id bus.Partition) {
 	p := &partition{Partition: id, g: g, delayed: id.Topic == g.bus.Delayed}
 	from, err := retry.Get(g.fetching, g.log, "start on "+id.String(), p.load)
 	if err != nil {
+		if retry.Sleep(g.fetching, time.Second) { // the next generation tries again
+			g.log.Warn("cannot start on "+id.String(), "error", err)
+			g.end()
+		}
 		return
 	}
 	p.live = p.newCursor(from)

@@ -23,7 +23,7 @@ type mark struct {
 func (m mark) String() string { return fmt.Sprintf("%s %s %d", m.topicID, m.share, m.offset) }
 
 func (p *partition) markOn(master shards.Master) (m mark, ok bool) {
-	_, err := fmt.Sscan(master.Marks[p.Partition.String()], &m.topicID, &m.share, &m.offset)
+	_, err := fmt.Sscan(master.Marks[p.String()], &m.topicID, &m.share, &m.offset)
 	return m, err == nil
 }
 
@@ -55,7 +55,7 @@ func (c *Consumer) marks(master shards.Master) map[string]string {
 	for _, p := range c.gen.partitions {
 		p.mu.Lock()
 		if at := p.checkpoint(); slices.Contains(at.Masters, master.History) {
-			marks[p.Partition.String()] = mark{at.Topic, share, at.Offset}.String()
+			marks[p.String()] = mark{at.Topic, share, at.Offset}.String()
 		}
 		p.mu.Unlock()
 	}
@@ -123,7 +123,7 @@ func (p *partition) reconcile(layout shards.Layout) {
 	repair := p.newCursor(from)
 	p.repair, repair.until = repair, p.live.next
 	p.g.repairs.Add(1)
-	p.g.log.Warn("Redis may have lost deletes; making them again", "partition", p.Partition.String(), "from", from, "to", repair.until)
+	p.g.log.Warn("Redis may have lost deletes; making them again", "partition", p.String(), "from", from, "to", repair.until)
 	if !p.g.ended { // or else the commit leaves it to the next generation
 		p.g.workers.Go(func() { repair.read(repair.until) })
 	}

@@ -58,7 +58,7 @@ func (p *partition) consumeWhenDue(from int64) {
 // watchEnd calls grew with the partition's end when it has grown, at most twenty times in a delay.
 func (p *partition) watchEnd(end int64, grew func(int64)) {
 	g, ctx := p.g, p.g.fetching
-	backoff := retry.New(g.log, "watch "+p.Partition.String())
+	backoff := retry.New(g.log, "watch "+p.String())
 	pause := min(max(g.cfg.SecondDeleteDelay/20, 10*time.Millisecond), 10*time.Second)
 	if g.cfg.NoSecondDelete {
 		pause = commitInterval

@@ -4,6 +4,7 @@
 package bus
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -16,6 +17,7 @@ import (
 	"time"
 
 	"github.com/segmentio/kafka-go"
+	"github.com/segmentio/kafka-go/protocol"
 	"github.com/segmentio/kafka-go/sasl"
 
 	"github.com/unstale/unstale/retry"
@@ -28,7 +30,7 @@ const (
 	clientID    = "unstale"
 )
 
-var topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
+var topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]+$`)
 
 // Config has the fields of producer.Kafka, which documents them and converts to it.
 type Config struct {
@@ -70,7 +72,7 @@ func (c Config) Resolve() (Topics, error) {
 	}
 	t := Topics{name(c.DeletesTopic, ".deletes"), name(c.DelayedTopic, ".delayed"), name(c.FailedTopic, ".failed")}
 	for i, topic := range t.All() {
-		if !topicName.MatchString(topic) {
+		if len(topic) > 249 || !topicName.MatchString(topic) {
 			return t, fmt.Errorf("the topic name %q must be 1 to 249 letters, digits, dots, dashes or underscores", topic)
 		}
 		if slices.Contains(t.All()[:i], topic) {
@@ -152,11 +154,14 @@ func Refused(err error) error {
 	return err
 }
 
-// explain replaces the "topic not found" with which kafka-go reports a dead
-// broker or a wrong password by the real cause.
-func (b *Bus) explain(ctx context.Context, err error) error {
-	if _, cause := b.Describe(ctx); cause != nil {
-		return cause
+// explain finds the real cause of a "topic not found", which kafka-go also says of a dead broker or a wrong password.
+func (b *Bus) explain(ctx context.Context, topic string, err error) error {
+	if !errors.Is(err, protocol.ErrNoTopic) && !errors.Is(err, kafka.UnknownTopicOrPartition) {
+		return err
 	}
-	return err
+	cluster, cause := b.Describe(ctx)
+	if cause == nil {
+		cause = cluster.Need(topic)
+	}
+	return cmp.Or(cause, err)
 }

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/segmentio/kafka-go"
-	"github.com/segmentio/kafka-go/protocol"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/unstale/unstale/retry"
@@ -60,10 +59,8 @@ func (b *Bus) fetch(ctx context.Context, p Partition, offset int64, maxBytes int
 	req.Version, req.MaxWaitMillis, req.MinBytes, req.MaxBytes = 11, int32(fetchWait.Milliseconds()), 1, maxBytes
 	req.Topics = []kmsg.FetchRequestTopic{{Topic: p.Topic, Partitions: []kmsg.FetchRequestTopicPartition{part}}}
 	switch err := b.roundTrip(ctx, requestTimeout, toLeader{&exchange{&req, &res}, p}); {
-	case errors.Is(err, protocol.ErrNoTopic):
-		return nil, fmt.Errorf("fetch %s: %w", p, b.explain(ctx, err))
 	case err != nil:
-		return nil, fmt.Errorf("fetch %s: %w", p, err)
+		return nil, fmt.Errorf("fetch %s: %w", p, b.explain(ctx, p.Topic, err))
 	case len(res.Topics) == 0 || len(res.Topics[0].Partitions) == 0:
 		return nil, fmt.Errorf("fetch %s: %w", p, kafka.Error(res.ErrorCode))
 	}

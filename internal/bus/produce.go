@@ -2,13 +2,11 @@ package bus
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strconv"
 	"time"
 
 	"github.com/segmentio/kafka-go"
-	"github.com/segmentio/kafka-go/protocol"
 
 	"github.com/unstale/unstale/event"
 )
@@ -56,10 +54,7 @@ func (b *Bus) Produce(ctx context.Context, topic string, records []Record) ([]Re
 			}
 		}
 		if err := b.produce(ctx, topic, records[:n]); err != nil {
-			if errors.Is(err, protocol.ErrNoTopic) {
-				err = b.explain(ctx, err)
-			}
-			return records, fmt.Errorf("publish to %s: %w", topic, err)
+			return records, fmt.Errorf("publish to %s: %w", topic, b.explain(ctx, topic, err))
 		}
 		records = records[n:]
 	}

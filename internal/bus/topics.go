@@ -32,6 +32,7 @@ func (t Topics) Plan(o TopicOptions, brokers int) []kafka.TopicConfig {
 		}
 		plan = append(plan, kafka.TopicConfig{Topic: topic, NumPartitions: partitions, ReplicationFactor: replicas, ConfigEntries: []kafka.ConfigEntry{
 			{ConfigName: "cleanup.policy", ConfigValue: "delete"},
+			{ConfigName: "max.message.bytes", ConfigValue: "1048588"},            // Kafka's default, in case the broker's is lower
 			{ConfigName: "message.timestamp.type", ConfigValue: "LogAppendTime"}, // so that a producer's wrong clock is no error
 			{ConfigName: "min.insync.replicas", ConfigValue: strconv.Itoa(min(replicas, inSync(brokers)))},
 			{ConfigName: "retention.bytes", ConfigValue: "-1"},

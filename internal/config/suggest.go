@@ -2,18 +2,22 @@ package config
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
+	"unicode"
 )
 
-// word is text that is safe to repeat, as no DSN or URL is one.
-var word = regexp.MustCompile(`^[\pL\d_. -]{1,40}$`)
+// isWord reports whether text is safe to repeat, as no DSN or URL is a word.
+func isWord(text string) bool {
+	return text != "" && len(text) <= 40 && !strings.ContainsFunc(text, func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("_. -", r)
+	})
+}
 
 // Unknown is the error for a name that is none of the known ones. What is
 // "key", "flag" or the like.
 func Unknown(what, name string, known []string) error {
 	shown := ""
-	if word.MatchString(name) {
+	if isWord(name) {
 		shown = fmt.Sprintf(" %q", name)
 	}
 	if meant := Nearest(name, known); meant != "" {
@@ -25,7 +29,7 @@ func Unknown(what, name string, known []string) error {
 // Nearest returns the known name that name is, or is a near miss of, or else "".
 // A near miss is a slip or two away, or has lost or gained a word at either end.
 func Nearest(name string, known []string) (nearest string) {
-	if !word.MatchString(name) {
+	if !isWord(name) {
 		return ""
 	}
 	fold := strings.NewReplacer("-", "_", ".", "_", " ", "_")
