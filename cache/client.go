@@ -58,6 +58,7 @@ type Client struct {
 }
 
 // New returns a Client on a standalone, Sentinel or Cluster client, which stays the caller's to close.
+// It must read from masters only. Add its hooks first.
 func New(rdb redis.UniversalClient, cfg Config) (*Client, error) {
 	if cfg.Timeout < 0 || cfg.MaxWait < 0 || cfg.LoadTimeout < 0 || cfg.MaxLoads < 0 {
 		return nil, errors.New("cache: Timeout, MaxWait, LoadTimeout and MaxLoads must not be negative")

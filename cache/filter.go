@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/unstale/unstale/internal/bloom"
@@ -11,10 +12,11 @@ import (
 
 // BuildFilter builds the family's Bloom filter, sized so that with capacity rows
 // it lets about one missing key in a hundred through to Load. It waits until the
-// consumers feed the filter, and then calls scan, which must read the primary
-// and call add for every row. From then on, every insert must invalidate its key.
+// consumers feed the filter, for three seconds at least, and then calls scan, which
+// must read the primary and call add, from one goroutine, for every row. From
+// then on, every insert must invalidate its key.
 //
-// The filter answers only while it is complete and fed. A failover or restart of
+// The filter answers only while it is complete and fed. A failover, restart or outage of
 // Redis, a gap, or a prefix invalidation that covers any of the family ends it,
 // and reads go to Load as they would without it. See [Loader.FilterReady].
 func (l *Loader[K, V]) BuildFilter(ctx context.Context, capacity int, scan func(ctx context.Context, add func(K) error) error) error {
@@ -35,7 +37,7 @@ func (l *Loader[K, V]) FilterReady(ctx context.Context) (bool, error) {
 	if err := l.readyToFilter(); err != nil {
 		return false, err
 	}
-	answers, err := l.askFilter(ctx, nil)
+	answers, err := l.askFilter(ctx, []string{l.Filter})
 	return answers != "", err
 }
 
@@ -46,14 +48,23 @@ func (l *Loader[K, V]) readyToFilter() error {
 	return l.ready()
 }
 
-// askFilter returns [bloom.Query]'s answer.
+// askFilter returns [bloom.Query]'s answers for all the keys, or none.
 func (l *Loader[K, V]) askFilter(ctx context.Context, keys []string) (string, error) {
-	script, names, args := bloom.Query(l.Filter, keys)
-	results, err := l.Client.redis.run(ctx, []invocation{{script, names, args}})
-	if err != nil {
-		return "", err
+	var invocations []invocation
+	for chunk := range slices.Chunk(keys, bloom.KeysPerCommand) {
+		script, names, args := bloom.Query(l.Filter, chunk)
+		invocations = append(invocations, invocation{script, names, args})
 	}
-	return results[0].Text()
+	results, err := l.Client.redis.run(ctx, invocations)
+	var answers strings.Builder
+	for _, result := range results {
+		text, err := result.Text()
+		if text == "" {
+			return "", err
+		}
+		answers.WriteString(text)
+	}
+	return answers.String(), err
 }
 
 // sift finishes the items that the filter knows to be absent, and returns the rest.

@@ -11,16 +11,20 @@ import (
 )
 
 // leaseScript puts the lease ARGV[2] in a key that is empty, of another type, or
-// still has the head ARGV[1]. KEYS[2], if given, holds a writer's holds.
+// still has the head ARGV[1], unless that is another's lease under the same tags.
+// KEYS[2], if given, holds a writer's holds.
 var leaseScript = redis.NewScript(heldLua + `
-local head = redis.pcall('GETRANGE', KEYS[1], 0, 9)
-if type(head) == 'string' and head ~= '' and head ~= ARGV[1] and head ~= string.sub(ARGV[2], 1, 10) then return 0 end
+local found, mine = redis.pcall('GETRANGE', KEYS[1], 0, 25), ARGV[2]
+if type(found) == 'string' and found ~= '' and found ~= mine then
+  if string.sub(found, 1, 10) ~= ARGV[1] then return 0 end
+  if string.sub(found, 1, 2) == string.sub(mine, 1, 2) and string.sub(found, 19) == string.sub(mine, 19) then return 0 end
+end
 if KEYS[2] and held(KEYS[2]) then return -1 end
-redis.call('SET', KEYS[1], ARGV[2], 'PX', ARGV[3])
+redis.call('SET', KEYS[1], mine, 'PX', ARGV[3])
 return 1`)
 
 // fillScript replaces the head ARGV[1] by the entry ARGV[2], for ARGV[3] ms or for
-// ever. With no entry, it gives a lease back. KEYS[2], if given, holds the version
+// ever, or else empties the key. KEYS[2], if given, holds the version
 // floor, which ARGV[4] must reach; an absence has no version, and is only not stored.
 var fillScript = redis.NewScript(`
 local floor = KEYS[2] and redis.call('HGET', KEYS[2], 'floor')
@@ -31,7 +35,7 @@ if ARGV[1] ~= '' and redis.pcall('GETRANGE', KEYS[1], 0, 9) == ARGV[1] then
     if ARGV[3] == '0' then stored = redis.pcall('SET', KEYS[1], ARGV[2]).ok
     else stored = redis.pcall('SET', KEYS[1], ARGV[2], 'PX', ARGV[3]).ok end
   end
-  if not stored and string.sub(ARGV[1], 2, 2) == 'L' then redis.call('DEL', KEYS[1]) end
+  if not stored then redis.call('DEL', KEYS[1]) end
 end
 if below and ARGV[4] ~= '' then return -1 end
 return 1`)
@@ -50,7 +54,7 @@ func (l *Loader[K, V]) takeLeases(ctx context.Context, items []*item[K, V]) (loa
 	var leases [][]byte
 	var invocations []invocation
 	for _, it := range items {
-		if !it.reached {
+		if !it.stamped {
 			load = append(load, it)
 			continue
 		}
@@ -81,31 +85,35 @@ func (l *Loader[K, V]) takeLeases(ctx context.Context, items []*item[K, V]) (loa
 func (c *Client) leaseMillis() int64 { return max(c.cfg.LoadTimeout.Milliseconds(), 1) }
 
 // fill stores what was loaded in the keys that are still the items', and gives
-// back the other leases. It returns the items whose version is below their floor.
+// up the others. It returns the items whose version is below their floor.
 func (l *Loader[K, V]) fill(ctx context.Context, items []*item[K, V]) (behind []*item[K, V]) {
 	var asked []*item[K, V]
-	var invocations []invocation
+	var invocations, extensions []invocation
 	for _, it := range items {
 		version := ""
-		if l.Version != nil && it.err == nil && it.reached {
+		if l.Version != nil && it.done && it.err == nil && it.reached {
 			version = versionText(l.Version(it.value))
 		}
 		if it.mine != nil || version != "" {
 			data, millis := l.entryOf(it)
 			asked = append(asked, it)
 			invocations = append(invocations, invocation{fillScript, keysOf(it.key, l.Version != nil), []any{it.mine, data, millis, version}})
+			if data != nil {
+				extensions = append(extensions, l.extendTags(it.tags, millis)...)
+			}
 		}
 		it.mine = nil
 	}
-	results, err := l.Client.redis.run(ctx, invocations)
+	results, err := l.Client.redis.run(ctx, append(invocations, extensions...))
 	if err != nil {
 		l.counts.redisErrors.Add(1)
+		return nil
 	}
-	for i, result := range results {
-		if n, err := result.Int(); err != nil {
+	for i, it := range asked {
+		if n, err := results[i].Int(); err != nil {
 			l.counts.redisErrors.Add(1)
 		} else if n == refused {
-			behind = append(behind, asked[i])
+			behind = append(behind, it)
 		}
 	}
 	return behind
@@ -116,8 +124,8 @@ func (l *Loader[K, V]) entryOf(it *item[K, V]) (data []byte, millis int64) {
 	switch {
 	case it.mine == nil:
 	case errors.Is(it.err, ErrNotFound) && l.NotFoundTTL >= 0:
-		ttl := cmp.Or(l.NotFoundTTL, min(30*time.Second, l.TTL))
-		return entry{kind: absent, stamp: it.stamp}.encode(), max(jitter(ttl).Milliseconds(), 1)
+		millis := max(jitter(cmp.Or(l.NotFoundTTL, min(30*time.Second, l.TTL))).Milliseconds(), 1)
+		return entry{absent, time.Now().UnixMilli() + millis, it.stamp, nil}.encode(), millis
 	case it.err == nil && it.encoded != nil:
 		ttl := l.TTL
 		if l.TTLOf != nil {

@@ -19,7 +19,11 @@ const (
 	commandsPerTimeout = 2000
 )
 
-var errExcused = errors.New("not Redis's fault")
+var (
+	errExcused = errors.New("not Redis's fault")
+	errQueued  = errors.New("while Redis answered other calls")
+	errCaching = errors.New("cache: the Redis client has client-side caching, which can keep what was deleted: turn it off, and set a Loader's LocalTTL")
+)
 
 // link is the way to Redis: a timeout on each call, and a breaker over all.
 type link struct {
@@ -36,11 +40,17 @@ func newLink(rdb redis.UniversalClient, cfg Config) (*link, error) {
 	l := &link{rdb: rdb, timeout: cfg.Timeout}
 	switch client := rdb.(type) {
 	case *redis.Client:
+		if o := client.Options(); o.ClientSideCacheConfig != nil || o.ClientSideCache != nil {
+			return nil, errCaching
+		}
 		l.quick = client.WithTimeout(cfg.Timeout)
 	case *redis.ClusterClient:
 		o := client.Options()
 		if o.ReadOnly {
 			return nil, errors.New("cache: the Redis client reads from replicas, which still have what was deleted: turn off ReadOnly, RouteByLatency and RouteRandomly")
+		}
+		if o.ClientSideCacheConfig != nil {
+			return nil, errCaching
 		}
 		if o.ContextTimeoutEnabled {
 			l.quick = client
@@ -81,8 +91,10 @@ func (l *link) call(ctx context.Context, commands int, op func(context.Context, 
 		switch err = l.bounded(ctx, commands, op); {
 		case answered(err):
 			l.successes.Add(1)
-		case ctx.Err() != nil || l.successes.Load() != before:
-			// Others got answers meanwhile, so this call only queued behind them.
+		case ctx.Err() != nil:
+			return struct{}{}, errExcused
+		case l.successes.Load() != before:
+			err = fmt.Errorf("%w, %w", err, errQueued)
 			return struct{}{}, errExcused
 		}
 		return struct{}{}, err

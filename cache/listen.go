@@ -46,11 +46,15 @@ func (t *tracker) session(ctx context.Context, backoff *retry.Backoff) error {
 	defer readers.Wait()
 	defer fail(nil)
 
+	channel := keyspace.OwnPrefix + "beat:" + rand.Text()
+	if err := t.beat(ctx, channel, "", nil, 0, trustFor); err != nil { // it tells of a closed client even while Redis is down
+		return err
+	}
 	masters, err := t.masters(ctx)
 	if err != nil {
 		return err
 	}
-	channel, beats := keyspace.OwnPrefix+"beat:"+rand.Text(), make(chan string, len(masters))
+	beats := make(chan string, len(masters))
 	for _, options := range masters {
 		notices, closeAll, err := t.subscribe(ctx, *options, channel)
 		if err != nil {

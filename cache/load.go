@@ -21,11 +21,15 @@ func (l *Loader[K, V]) load(items []*item[K, V]) {
 	case len(items) == 1:
 		l.loadOne(items[0])
 	default:
-		var g errgroup.Group
+		g, overloaded := errgroup.WithContext(context.Background())
 		g.SetLimit(loadsPerCall)
 		for _, it := range items {
 			g.Go(func() error {
-				l.loadOne(it)
+				if overloaded.Err() != nil { // or each would wait its turn to be refused
+					it.done, it.err = true, context.Cause(overloaded)
+				} else if l.loadOne(it); errors.Is(it.err, ErrOverloaded) {
+					return it.err
+				}
 				return nil
 			})
 		}
@@ -47,7 +51,7 @@ func (l *Loader[K, V]) loadOne(it *item[K, V]) {
 func (l *Loader[K, V]) loadMany(items []*item[K, V]) {
 	args := make([]K, len(items))
 	for i, it := range items {
-		args[i], it.done, it.err = it.arg, true, ErrNotFound
+		args[i], it.err = it.arg, ErrNotFound
 	}
 	err := l.query(func(ctx context.Context) error {
 		values, err := l.LoadMany(ctx, args)
@@ -61,8 +65,10 @@ func (l *Loader[K, V]) loadMany(items []*item[K, V]) {
 		}
 		return err
 	})
-	for i := 0; err != nil && i < len(items); i++ {
-		items[i].value, items[i].encoded, items[i].err = *new(V), nil, err
+	for _, it := range items {
+		if it.done = true; err != nil {
+			it.value, it.encoded, it.err = *new(V), nil, err
+		}
 	}
 }
 

@@ -22,7 +22,8 @@ type Loader[K comparable, V any] struct {
 	// TTL is how long a value is fresh, less up to a tenth so that keys do not expire together.
 	TTL time.Duration
 	// Key returns the Redis key exactly as it is stored, and as writers invalidate it.
-	// It holds a lease or a header too, so do not read it with a plain GET.
+	// It must depend on the argument alone. The key holds a lease or a header
+	// too, so do not read it with a plain GET.
 	Key func(K) string
 	// Load reads the database, and returns [ErrNotFound] if there is no such row. Its
 	// context has none of the caller's values, and so not its transaction: other
@@ -208,7 +209,7 @@ func (l *Loader[K, V]) lookUp(ctx context.Context, items []*item[K, V]) {
 }
 
 func (l *Loader[K, V]) answer(ctx context.Context, it *item[K, V]) (V, error) {
-	if it.err != nil && l.Fallback != nil && !errors.Is(it.err, ErrNotFound) {
+	if l.Fallback != nil && failed(it) {
 		l.counts.fallbacks.Add(1)
 		return l.Fallback(ctx, it.arg, it.err)
 	}

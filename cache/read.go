@@ -22,8 +22,12 @@ type item[K comparable, V any] struct {
 	reached bool
 	head    []byte
 	found   entry
-	stamp   uint64
+	// queued counts the reads in a row that timed out while Redis answered others.
+	queued int
 
+	// stamp is what the value may be stored under, if stamped.
+	stamp   uint64
+	stamped bool
 	// mine is the head of the lease or the claim that this item has put in the key.
 	mine []byte
 
@@ -58,13 +62,17 @@ func unfinished[K comparable, V any](items []*item[K, V]) []*item[K, V] {
 func (l *Loader[K, V]) read(ctx context.Context, items []*item[K, V]) {
 	var replies []*redis.StringCmd
 	var tags map[string]*redis.StringCmd
+	var err error
 	if !l.Client.bypass.Load() {
-		var err error
 		if replies, tags, err = l.fetch(ctx, items); err != nil && ctx.Err() == nil {
 			l.counts.redisErrors.Add(1)
 		}
 	}
+	queued := errors.Is(err, errQueued)
 	for i, it := range items {
+		if it.queued++; !queued {
+			it.queued = 0
+		}
 		if it.reached, it.head, it.found = false, nil, (entry{}); replies != nil {
 			l.interpret(it, replies[i], tags)
 		}
@@ -120,8 +128,7 @@ func (l *Loader[K, V]) interpret(it *item[K, V], reply *redis.StringCmd, tags ma
 		l.counts.corrupt.Add(1)
 		return
 	}
-	var known bool
-	if it.stamp, known = stampOf(it.tags, func(tag string) string { return tags[tag].Val() }); !known || it.stamp != found.stamp {
+	if stamp, known := stampOf(it.tags, func(tag string) string { return tags[tag].Val() }); !known || stamp != found.stamp {
 		return
 	}
 	switch found.kind {

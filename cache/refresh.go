@@ -26,7 +26,7 @@ func (l *Loader[K, V]) refreshBehind(stale []*item[K, V]) {
 	var items []*item[K, V]
 	for _, it := range stale {
 		if _, busy := l.refreshing.LoadOrStore(it.key, true); !busy {
-			items = append(items, &item[K, V]{arg: it.arg, key: it.key, tags: it.tags, reached: true, head: it.head, found: it.found, stamp: it.stamp})
+			items = append(items, &item[K, V]{arg: it.arg, key: it.key, tags: it.tags, reached: true, head: it.head, found: it.found})
 		}
 	}
 	if len(items) == 0 {
@@ -63,7 +63,7 @@ func (l *Loader[K, V]) reload(ctx context.Context, items []*item[K, V]) error {
 	for i, result := range results {
 		if n, failure := result.Int(); failure != nil {
 			err = failure
-		} else if n == won && items[i].reached {
+		} else if n == won && items[i].stamped {
 			items[i].mine, claimed = headOf(claims[i]), append(claimed, items[i])
 		}
 	}
@@ -72,23 +72,20 @@ func (l *Loader[K, V]) reload(ctx context.Context, items []*item[K, V]) error {
 	}
 	l.counts.refreshes.Add(uint64(len(claimed)))
 	l.load(claimed)
-	l.fill(ctx, claimed)
-	return errors.Join(err, firstFailure(claimed))
-}
-
-func firstFailure[K comparable, V any](items []*item[K, V]) error {
-	for _, it := range items {
-		if it.err != nil && !errors.Is(it.err, ErrNotFound) {
-			return it.err
-		}
+	if i := slices.IndexFunc(claimed, failed); i >= 0 {
+		err = errors.Join(err, claimed[i].err)
 	}
-	return nil
+	l.fill(ctx, slices.DeleteFunc(claimed, failed)) // those keep their old values
+	return err
 }
 
-// Refresh loads and stores the values for args, whether or not they are cached,
-// and readers never wait for it. Call it to warm a cache, or on a timer to keep
-// hot keys from expiring. It loads at most perSecond keys a second; 0 is no
-// limit. It stops at the first failure.
+func failed[K comparable, V any](it *item[K, V]) bool {
+	return it.err != nil && !errors.Is(it.err, ErrNotFound)
+}
+
+// Refresh loads and stores the values for args. Those that are cached are served
+// meanwhile. Call it to warm a cache, or on a timer to keep hot keys from expiring.
+// It loads at most perSecond keys a second; 0 is no limit. It stops at the first failure.
 func (l *Loader[K, V]) Refresh(ctx context.Context, args []K, perSecond int) error {
 	if err := l.ready(); err != nil {
 		return err
@@ -136,5 +133,8 @@ func (l *Loader[K, V]) refresh(ctx context.Context, args []K) error {
 		}
 	}
 	l.resolve(missing, false)
-	return errors.Join(firstFailure(missing), l.reload(ctx, cached))
+	if i := slices.IndexFunc(missing, failed); i >= 0 {
+		return missing[i].err
+	}
+	return l.reload(ctx, cached)
 }

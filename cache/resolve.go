@@ -1,7 +1,9 @@
 package cache
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -13,14 +15,17 @@ const (
 	lastPause  = 32 * time.Millisecond
 )
 
+var errExited = errors.New("cache: a load ended its goroutine")
+
 // resolve finishes items that have missed, reading them again first if they have waited since.
 // It belongs to no caller, so none can cancel it.
 func (l *Loader[K, V]) resolve(all []*item[K, V], waited bool) {
 	ctx, maxWait := context.Background(), l.Client.cfg.MaxWait
 	defer func() { // a panic here, in the user's TTLOf or Version say, could not be recovered by any caller
-		if err := recovered(recover()); err != nil {
-			for _, it := range all {
-				it.done, it.err = true, err
+		panicked := recovered(recover())
+		for _, it := range all {
+			if panicked != nil || !it.done {
+				it.done, it.err = true, cmp.Or(panicked, errExited)
 			}
 		}
 	}()
@@ -34,6 +39,8 @@ func (l *Loader[K, V]) resolve(all []*item[K, V], waited bool) {
 		var free, load, waiting []*item[K, V]
 		for _, it := range items {
 			switch {
+			case it.queued == 1 && patient: // a burst of readers must not send itself to the database
+				waiting = append(waiting, it)
 			case !it.reached || !patient:
 				load = append(load, it)
 			case it.found.kind != lease:

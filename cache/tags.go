@@ -48,27 +48,36 @@ func stampOf(tags []string, tokenOf func(string) string) (stamp uint64, known bo
 	return stamp, true
 }
 
-// stampTags gives each item the stamp under which it may be stored, or marks it as not reached.
+// stampTags gives each item the stamp under which it may be stored, if its tags could be had.
 func (l *Loader[K, V]) stampTags(ctx context.Context, items []*item[K, V]) {
-	if l.Tags == nil {
-		return
-	}
-	_, need := l.lifetime(l.TTL)
-	if l.TTLOf != nil {
-		need = 0
-	}
+	_, usual := l.lifetime(l.TTL)
 	tags := tagsOf(items)
-	invocations := make([]invocation, len(tags))
-	for i, tag := range tags {
-		invocations[i] = invocation{tagScript, []string{tag}, []any{rand.Text(), need, 2 * need}}
-	}
-	results, _ := l.Client.redis.run(ctx, invocations) // with no results, no stamp is known
+	results, _ := l.Client.redis.run(ctx, keepTags(tags, usual)) // with no results, no stamp is known
 	for _, it := range items {
-		it.stamp, it.reached = stampOf(it.tags, func(tag string) (token string) {
+		it.stamp, it.stamped = stampOf(it.tags, func(tag string) (token string) {
 			if i, _ := slices.BinarySearch(tags, tag); results != nil {
 				token, _ = results[i].Text()
 			}
 			return token
 		})
+		if !it.stamped {
+			l.counts.redisErrors.Add(1)
+		}
 	}
+}
+
+// extendTags has the tags outlive an entry that Redis keeps for longer than usual.
+func (l *Loader[K, V]) extendTags(tags []string, millis int64) []invocation {
+	if _, usual := l.lifetime(l.TTL); usual == 0 || millis != 0 && millis <= usual {
+		return nil
+	}
+	return keepTags(tags, millis)
+}
+
+func keepTags(tags []string, millis int64) []invocation {
+	invocations := make([]invocation, len(tags))
+	for i, tag := range tags {
+		invocations[i] = invocation{tagScript, []string{tag}, []any{rand.Text(), millis, 2 * millis}}
+	}
+	return invocations
 }

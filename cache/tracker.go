@@ -62,7 +62,7 @@ func (t *tracker) start() {
 
 func (t *tracker) close() {
 	t.stop()
-	t.once.Do(func() { t.stripes.Store(new([stripeCount]atomic.Uint32)) })
+	t.once.Do(func() {}) // so that nothing starts during the wait
 	t.running.Wait()
 }
 
@@ -84,7 +84,10 @@ func (t *tracker) watch(key string, tags []string) watch {
 	if int64(t.now()) >= t.trustedUntil.Load() {
 		return watch{}
 	}
-	for _, key := range append([]string{key}, tags...) {
+	for i := range 1 + len(tags) {
+		if i > 0 {
+			key = tags[i-1]
+		}
 		if len(t.cfg.LocalPrefixes) > 0 && !slices.ContainsFunc(t.cfg.LocalPrefixes, func(p string) bool { return strings.HasPrefix(key, p) }) {
 			return watch{}
 		}

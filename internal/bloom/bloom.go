@@ -30,8 +30,8 @@ const (
 	// Seven hashes and ten bits for each row give 0.8% false positives.
 	hashes     = 7
 	bitsPerRow = 10
-	// keysPerCommand keeps one BITFIELD near a millisecond.
-	keysPerCommand = 500
+	// KeysPerCommand keeps one BITFIELD or query to a few milliseconds of Redis's time.
+	KeysPerCommand = 500
 )
 
 // Filter is one family's filter.
@@ -82,7 +82,7 @@ func (filters Filters) Feed(ctx context.Context, rdb redis.Cmdable, all []string
 	pipe := rdb.Pipeline()
 	for _, f := range filters {
 		own := slices.DeleteFunc(slices.Clone(all), func(key string) bool { return !f.has(key) })
-		for chunk := range slices.Chunk(own, keysPerCommand) {
+		for chunk := range slices.Chunk(own, KeysPerCommand) {
 			args := make([]any, 0, 4*hashes*len(chunk))
 			for _, key := range chunk {
 				first, step := hash(key)
@@ -118,7 +118,7 @@ local fed = id and pulse[1] == id and tonumber(pulse[2] or 0) > now
 
 var queryScript = redis.NewScript(fedLua + fmt.Sprintf(`
 if not fed or redis.call('GETRANGE', KEYS[2], 0, %d - 1) ~= id then return '' end
-local answers = {'!'}
+local answers = {}
 for i = 2, #ARGV, 2 do
   local answer = '?'
   for n = 0, %d - 1 do
@@ -128,7 +128,7 @@ for i = 2, #ARGV, 2 do
 end
 return table.concat(answers)`, idBytes, hashes))
 
-// Query returns a script to run, whose answer is empty unless the filter answers. See [Absent].
+// Query returns a script to run, whose answer has a byte for each key, or is empty if the filter does not answer. See [Absent].
 func Query(prefix string, asked []string) (script *redis.Script, names []string, args []any) {
 	args = append(args, prefix)
 	for _, key := range asked {
@@ -139,4 +139,4 @@ func Query(prefix string, asked []string) (script *redis.Script, names []string,
 }
 
 // Absent reports whether a query's answer says that the i-th key has no row.
-func Absent(answer string, i int) bool { return i+1 < len(answer) && answer[i+1] == '-' }
+func Absent(answer string, i int) bool { return i < len(answer) && answer[i] == '-' }

@@ -17,16 +17,20 @@ const (
 	maxCapacity = 400_000_000
 	// consumerPatience outlasts a rebalance.
 	consumerPatience = 20 * time.Second
-	scanBatch        = 5000
+	// noticed is how long a consumer may go without reading the registry. One that has no
+	// partition yet gives no pulse, and may be given a partition during the scan.
+	noticed   = 3 * time.Second
+	scanBatch = 5000
 )
 
 var (
-	// The bitmap gets its full length and a placeholder at once, so that its eviction during the scan is seen.
+	// The bitmap gets its full length and a placeholder at once, so that its eviction during
+	// the scan is seen. A full Redis refuses only a script's first write.
 	registerScript = redis.NewScript(`
+redis.call('HSET', KEYS[1], ARGV[1], ARGV[2])
 redis.call('UNLINK', KEYS[2], KEYS[3])
 redis.call('SETBIT', KEYS[2], ARGV[3], 0)
-redis.call('SETRANGE', KEYS[2], 0, ARGV[4])
-return redis.call('HSET', KEYS[1], ARGV[1], ARGV[2])`)
+return redis.call('SETRANGE', KEYS[2], 0, ARGV[4])`)
 	fedScript      = redis.NewScript(fedLua + `if id ~= ARGV[2] then return -1 elseif fed then return 1 else return 0 end`)
 	completeScript = redis.NewScript(fedLua + `
 if id ~= ARGV[2] or redis.call('GETRANGE', KEYS[2], 0, #id - 1) ~= ARGV[3] then return -1 end
@@ -55,11 +59,11 @@ func Build(ctx context.Context, rdb redis.Cmdable, prefix string, capacity int, 
 	for start := time.Now(); ; {
 		if fed, err := step(fedScript); err != nil {
 			return err
-		} else if fed {
+		} else if fed && time.Since(start) > noticed {
 			break
 		}
 		if time.Since(start) > consumerPatience || !retry.Sleep(ctx, 50*time.Millisecond) {
-			return errors.Join(errors.New("no consumer feeds it: run `unstale consume` on this Redis"), ctx.Err())
+			return errors.Join(errors.New("no consumer was seen to feed it: run `unstale consume` on this Redis"), ctx.Err())
 		}
 	}
 

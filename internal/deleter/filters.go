@@ -14,13 +14,23 @@ import (
 // The cache's Bloom filters must hear of every invalidated key, as it may be a
 // new row's. Whenever one may have missed a key, it is ended instead.
 
+// filterKeeper returns the master that keeps the filters, for keys that are about to be
+// deleted. While it is down, which must hold up no other shard, they go unfed. The caller holds mu.
+func (d *Deleter) filterKeeper(r *routes) shards.Master {
+	keeper := r.layout.FilterKeeper()
+	if !keeper.KnowsFilters || keeper.Err != nil {
+		d.unfed, keeper.Filters = true, nil
+	}
+	return keeper
+}
+
 // endedBy returns the keys to delete along with e, which may stand for rows whose keys it does not name.
 func (d *Deleter) endedBy(e event.Event) []string {
 	if e.Gap == "" && len(e.Prefixes) == 0 {
 		return nil
 	}
-	keeper := d.routes.layout.FilterKeeper()
-	if d.unfed = d.unfed || !keeper.KnowsFilters; e.Gap != "" {
+	keeper := d.filterKeeper(d.routes)
+	if e.Gap != "" {
 		return keeper.Filters.Ending([]string{""})
 	}
 	return keeper.Filters.Ending(e.Prefixes)
@@ -29,8 +39,7 @@ func (d *Deleter) endedBy(e event.Event) []string {
 // feed adds keys to their filters, before they are deleted.
 func (q *queue) feed(ctx context.Context, keys []string) error {
 	q.d.mu.Lock()
-	keeper := q.routes.layout.FilterKeeper()
-	q.d.unfed = q.d.unfed || !keeper.KnowsFilters // its shard is down, which must not hold up the others
+	keeper := q.d.filterKeeper(q.routes)
 	q.d.mu.Unlock()
 	if !keeper.Filters.Covers(keys) {
 		return nil
@@ -45,7 +54,7 @@ func (q *queue) feed(ctx context.Context, keys []string) error {
 	return err
 }
 
-// Unfed reports whether keys were deleted while the filters were unknown, and
+// Unfed reports whether keys were deleted while the filters were out of reach, and
 // those have not been ended since. It must be stored with the offsets.
 func (d *Deleter) Unfed() bool {
 	d.mu.Lock()
@@ -65,11 +74,11 @@ func (d *Deleter) Pulse(ctx context.Context, partitions int, owned []int) error 
 	d.mu.Lock()
 	keeper, clients, unfed := d.routes.layout.FilterKeeper(), d.routes.clients, d.unfed
 	d.mu.Unlock()
-	if !keeper.KnowsFilters {
+	if !keeper.KnowsFilters || keeper.Err != nil {
 		return nil
 	}
 	if unfed {
-		if _, err := clients.Unlink(ctx, keeper.Addr, []string{bloom.Registry}); err != nil {
+		if _, err := clients.Unlink(ctx, keeper.Addr, append([]string{bloom.Registry}, keeper.Filters.Ending([]string{""})...)); err != nil {
 			return err
 		}
 		d.mu.Lock()

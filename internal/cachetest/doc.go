@@ -1,0 +1,2 @@
+// Package cachetest holds the tests of package cache that need servers.
+package cachetest
