@@ -52,11 +52,7 @@ func addGORM(db *gorm.DB, e event.Event) error {
 	if db.Error != nil {
 		return fmt.Errorf("outbox: %w", db.Error)
 	}
-	pool := db.Statement.ConnPool
-	if prepared, ok := pool.(*gorm.PreparedStmtTX); ok {
-		pool = prepared.Tx // or each distinct key would leave a cached statement behind
-	}
-	tx, ok := pool.(Tx)
+	tx, ok := db.Statement.ConnPool.(Tx)
 	if !ok {
 		return ErrNoTransaction
 	}
@@ -66,6 +62,17 @@ func addGORM(db *gorm.DB, e event.Event) error {
 	return add(db.Statement.Context, tx, e)
 }
 
+// unprepared bypasses GORM's statement cache, in which each distinct key would leave a statement behind.
+func unprepared[T any](tx T) T {
+	for {
+		prepared, ok := any(tx).(*gorm.PreparedStmtTX)
+		if !ok {
+			return tx
+		}
+		tx = prepared.Tx.(T)
+	}
+}
+
 func add(ctx context.Context, tx Tx, e event.Event) error {
 	if e.Empty() {
 		return nil
@@ -73,6 +80,17 @@ func add(ctx context.Context, tx Tx, e event.Event) error {
 	if err := e.Validate(); err != nil {
 		return fmt.Errorf("outbox: %w", err)
 	}
+	tx = unprepared(tx)
+	if err := insertEvent(ctx, tx, e); err != nil {
+		return err
+	}
+	if watched, ok := tx.(*transaction); ok {
+		watched.keep(e.Keys)
+	}
+	return nil
+}
+
+func insertEvent(ctx context.Context, tx Tx, e event.Event) error {
 	switch {
 	case e.Len() > 1:
 		for value := range e.Encode() {

@@ -1,0 +1,148 @@
+// Package outboxtest lets an application's tests see what it invalidates, with
+// no Kafka, Redis or relay. It reads the outbox table in the tests' own
+// database, MySQL or SQLite, so it sees exactly what was committed: by the
+// plugin, by [outbox.Add], by SQL or by a trigger.
+//
+// It empties that table. Give tests that run in parallel a database each.
+package outboxtest
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"gorm.io/gorm"
+
+	"github.com/unstale/unstale/event"
+	"github.com/unstale/unstale/outbox"
+)
+
+const sqliteSchema = `CREATE TABLE IF NOT EXISTS ` + outbox.Table + ` (
+  id         INTEGER PRIMARY KEY,
+  created_at TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP,
+  kind       TEXT NOT NULL DEFAULT '` + outbox.KindKey + `',
+  cache_key  BLOB NOT NULL
+)`
+
+// An Outbox is the outbox table of a test's database. Its methods end the test
+// if the database fails or a row is invalid.
+type Outbox struct {
+	t  testing.TB
+	db gorm.ConnPool
+}
+
+// New creates the outbox table if there is none, and empties it. db may be a
+// transaction that the test rolls back; on MySQL the table must then exist.
+func New(t testing.TB, db *gorm.DB) *Outbox {
+	t.Helper()
+	return NewSQL(t, db.Statement.ConnPool)
+}
+
+// NewSQL is [New] for a *sql.DB or a *sql.Tx.
+func NewSQL(t testing.TB, db gorm.ConnPool) *Outbox {
+	t.Helper()
+	o := &Outbox{t, db}
+	if o.exec("DELETE FROM "+outbox.Table) == nil {
+		return o
+	}
+	schema := sqliteSchema
+	if o.exec("SELECT sqlite_version()") != nil {
+		if _, ok := db.(gorm.TxCommitter); ok {
+			t.Fatalf("outboxtest: creating %s would commit this transaction; call New once before it begins", outbox.Table)
+		}
+		schema = outbox.Schema
+	}
+	o.must(o.exec(schema))
+	o.must(o.exec("DELETE FROM " + outbox.Table))
+	return o
+}
+
+// Drain removes and returns what was invalidated since the last call of any
+// method. The keys and the prefixes are sorted, and each appears once.
+func (o *Outbox) Drain() event.Event {
+	o.t.Helper()
+	all, ids, err := o.read()
+	for chunk := range slices.Chunk(ids, 1000) {
+		o.must(o.exec("DELETE FROM " + outbox.Table + " WHERE id IN (" + strings.Join(chunk, ",") + ")"))
+	}
+	o.must(err)
+	return event.Event{Keys: set(all.Keys), Prefixes: set(all.Prefixes)}
+}
+
+// Expect drains, and fails the test unless exactly these keys, in any order,
+// and no prefix were invalidated. With no keys it expects nothing at all.
+func (o *Outbox) Expect(keys ...string) {
+	o.t.Helper()
+	o.ExpectEvent(event.Event{Keys: keys})
+}
+
+// ExpectEvent is [Outbox.Expect] for keys and prefixes.
+func (o *Outbox) ExpectEvent(want event.Event) {
+	o.t.Helper()
+	got := o.Drain()
+	report := lacking("keys not invalidated", want.Keys, got.Keys) +
+		lacking("unexpected keys", got.Keys, want.Keys) +
+		lacking("prefixes not invalidated", want.Prefixes, got.Prefixes) +
+		lacking("unexpected prefixes", got.Prefixes, want.Prefixes)
+	if report != "" {
+		o.t.Errorf("outboxtest:%s", report)
+	}
+}
+
+func (o *Outbox) read() (all event.Event, ids []string, err error) {
+	rows, err := o.db.QueryContext(context.Background(), "SELECT id, kind, cache_key FROM "+outbox.Table)
+	if err != nil {
+		return all, nil, err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		var (
+			id, kind string
+			value    []byte
+		)
+		if err := rows.Scan(&id, &kind, &value); err != nil {
+			return all, ids, err
+		}
+		ids = append(ids, id)
+		e, err := outbox.DecodeRow(kind, value)
+		if err != nil {
+			return all, ids, fmt.Errorf("the relay would park row %s: %w", id, err)
+		}
+		all.Add(e)
+	}
+	return all, ids, rows.Err()
+}
+
+// exec does not use the test's context, which has ended when cleanups run.
+func (o *Outbox) exec(statement string) error {
+	_, err := o.db.ExecContext(context.Background(), statement)
+	return err
+}
+
+func (o *Outbox) must(err error) {
+	o.t.Helper()
+	if err != nil {
+		o.t.Fatalf("outboxtest: %v", err)
+	}
+}
+
+func set(list []string) []string { return slices.Compact(slices.Sorted(slices.Values(list))) }
+
+// lacking reports the first members of some that others lack.
+func lacking(title string, some, others []string) string {
+	const shown = 20
+	others = set(others)
+	some = slices.DeleteFunc(set(some), func(member string) bool {
+		_, found := slices.BinarySearch(others, member)
+		return found
+	})
+	switch {
+	case len(some) == 0:
+		return ""
+	case len(some) > shown:
+		return fmt.Sprintf("\n%s: %q and %d more", title, some[:shown], len(some)-shown)
+	}
+	return fmt.Sprintf("\n%s: %q", title, some)
+}
