@@ -3,18 +3,16 @@ package producer
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/unstale/unstale/internal/bus"
 	"github.com/unstale/unstale/internal/database"
+	"github.com/unstale/unstale/internal/leader"
 	"github.com/unstale/unstale/internal/relay"
-	"github.com/unstale/unstale/retry"
+	"github.com/unstale/unstale/outbox"
 )
 
 // Config configures a [Relay]. DSN and Kafka.Brokers are required.
@@ -37,10 +35,9 @@ type Relay struct {
 	server database.Server
 	log    *slog.Logger
 
-	counts    relay.Stats
-	gaps      atomic.Uint64
-	leading   atomic.Bool
-	connected atomic.Bool
+	counts  relay.Stats
+	role    *leader.Role
+	leading atomic.Bool
 }
 
 // NewRelay validates cfg. It does not connect.
@@ -56,60 +53,36 @@ func NewRelay(cfg Config) (*Relay, error) {
 		return nil, fmt.Errorf("producer: PollInterval: %v is not between 0 and 1s", cfg.PollInterval)
 	}
 	cfg.PollInterval = cmp.Or(cfg.PollInterval, time.Millisecond)
-	return &Relay{cfg: cfg, server: server, log: cmp.Or(cfg.Logger, slog.Default()).With("database", server.String())}, nil
+	r := &Relay{cfg: cfg, server: server, log: cmp.Or(cfg.Logger, slog.Default()).With("database", server.String())}
+	r.role = &leader.Role{
+		Name: database.RelayLease, Holder: "relay", Work: "relay", Server: server, Kafka: bus.Config(cfg.Kafka), Log: r.log,
+		Check: func(ctx context.Context, db *database.DB) error { return db.Check(ctx) }, Lead: r.lead,
+	}
+	return r, nil
 }
 
 // Run relays until ctx ends, finishes the rows that it has read, and returns
 // nil. It waits out any outage. It returns an error only for a wrong set-up:
 // a missing table or topic, a refused login, a topic that could lose records,
 // or a running relay that publishes this database to other topics.
-func (r *Relay) Run(ctx context.Context) error {
-	b, err := bus.Open(bus.Config(r.cfg.Kafka))
+func (r *Relay) Run(ctx context.Context) error { return r.role.Run(ctx) }
+
+// lead relays for one term. The next starts with no memory of ids.
+func (r *Relay) lead(ctx context.Context, term leader.Term) error {
+	table, free, err := term.DB.Outbox(ctx, outbox.Table)
 	if err != nil {
 		return err
 	}
-	defer b.Close()
-	if err := r.checkSetUp(ctx, b); err != nil {
-		return unlessStopped(ctx, err)
-	}
-	seen := &witness{publisher: Publisher{b, r.log}, gaps: &r.gaps, news: make(chan struct{}, 1)}
-	backoff := retry.New(r.log, "relay")
-	for ctx.Err() == nil {
-		start := time.Now()
-		err := r.term(ctx, b, seen)
-		if errors.Is(err, errOtherTopics) {
-			return err
-		}
-		if time.Since(start) > 5*time.Second {
-			backoff = retry.New(r.log, "relay")
-		}
-		if err != nil && ctx.Err() == nil {
-			retry.Sleep(ctx, backoff.Failed(err))
-		}
-	}
-	return nil
-}
+	defer free()
 
-// checkSetUp checks both servers at once, so that one's outage does not hide the other's fault.
-func (r *Relay) checkSetUp(ctx context.Context, b *bus.Bus) error {
-	db := r.server.Open()
-	defer db.Close()
-	g, ctx := errgroup.WithContext(ctx)
-	g.Go(func() error {
-		return retry.New(r.log, "reach MySQL").Do(ctx, func() error { return database.Refused(db.Check(ctx)) })
+	r.log.Info("leading: relaying the outbox", "to", term.Bus.Deletes)
+	r.counts.Failing.Store(false)
+	r.leading.Store(true)
+	defer r.leading.Store(false)
+	return relay.Serve(ctx, relay.Config{
+		Table: table, Name: r.server.String() + "." + outbox.Table, Bus: term.Bus, PollInterval: r.cfg.PollInterval, Log: r.log, Stats: &r.counts,
+		OnRead: term.Witness,
 	})
-	g.Go(func() error {
-		_, err := retry.Get(ctx, r.log, "reach Kafka", func() (bus.Cluster, error) { return b.Check(ctx) })
-		return err
-	})
-	return g.Wait()
-}
-
-func unlessStopped(ctx context.Context, err error) error {
-	if ctx.Err() != nil {
-		return nil
-	}
-	return err
 }
 
 // Stats is a relay's state, and its totals since it was made.
@@ -129,8 +102,8 @@ type Stats struct {
 func (r *Relay) Stats() Stats {
 	leading := r.leading.Load()
 	return Stats{
-		Database: r.server.String(), Ready: r.connected.Load() && (!leading || !r.counts.Failing.Load()), Leading: leading,
+		Database: r.server.String(), Ready: r.role.Connected.Load() && (!leading || !r.counts.Failing.Load()), Leading: leading,
 		Rows: r.counts.Rows.Load(), Keys: r.counts.Keys.Load(), Parked: r.counts.Parked.Load(),
-		Retries: r.counts.Retries.Load(), Gaps: r.gaps.Load(),
+		Retries: r.counts.Retries.Load(), Gaps: r.role.Gaps.Load(),
 	}
 }

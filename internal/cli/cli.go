@@ -44,6 +44,7 @@ func (a *app) commands() []*cobra.Command {
 		a.runCommand(),
 		a.relayCommand(),
 		a.consumeCommand(),
+		a.binlogCommand(),
 		a.emitCommand(),
 		a.failedCommand(),
 		a.replayCommand(),

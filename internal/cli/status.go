@@ -23,7 +23,7 @@ func (a *app) statusCommand() *cobra.Command {
 			"a server that does not answer, or work that is due and has not moved for 10 s.",
 	}
 	asJSON := cmd.Flags().Bool("json", false, "Print JSON")
-	parts := config.MySQL | config.Replicas | config.Kafka | config.Group | config.SecondDelete
+	parts := config.MySQL | config.Binlog | config.Replicas | config.Kafka | config.Group | config.SecondDelete
 	return a.command(cmd, parts, func(ctx context.Context, _ []string) error { return a.status(ctx, *asJSON) })
 }
 
@@ -32,7 +32,7 @@ func (a *app) status(ctx context.Context, asJSON bool) (err error) {
 	if err := s.NeedOne(config.MySQLDSN, config.KafkaBrokers); err != nil {
 		return err
 	}
-	cfg := status.Config{Databases: s.Databases, Group: s.Consumer.Group, Delay: s.Consumer.SecondDeleteDelay}
+	cfg := status.Config{Databases: s.Databases, Binlog: len(s.Rules) > 0, Group: s.Consumer.Group, Delay: s.Consumer.SecondDeleteDelay}
 	if s.Has(config.KafkaBrokers) {
 		if cfg.Bus, err = bus.Open(bus.Config(s.Kafka)); err != nil {
 			return err

@@ -34,7 +34,7 @@ func (a *app) consumerRole() role {
 }
 
 func (a *app) runCommand() *cobra.Command {
-	return a.workerCommand("run", "Relay and consume in one process", a.relayRole(), a.consumerRole())
+	return a.workerCommand("run", "Relay and consume in one process, and read the binlog if there are rules", a.relayRole(), a.binlogRole(), a.consumerRole())
 }
 
 func (a *app) relayCommand() *cobra.Command {

@@ -28,6 +28,7 @@ type file struct {
 	entries         map[string]entry // by the setting's name
 	databases       []databaseEntry
 	databasesOrigin string
+	rules           []ruleEntry
 }
 
 type entry struct {
@@ -50,7 +51,7 @@ func readFile(path, origin string, declared []setting) (file, error) {
 	if err != nil || root == nil {
 		return f, err
 	}
-	keys := readers{databasesKey: f.readDatabases}
+	keys := readers{databasesKey: f.readDatabases, binlogKey: f.readBinlog}
 	for _, d := range declared {
 		keys[yamlKey(d.name)] = func(node *yaml.Node, origin string) error {
 			e, err := readValue(node, origin, d.into)

@@ -89,6 +89,11 @@ func Load(flags *pflag.FlagSet, environ []string, parts Part) (*Settings, error)
 			return s, err
 		}
 	}
+	if parts&Binlog != 0 {
+		if err := s.addRules(from.file.rules); err != nil {
+			return s, err
+		}
+	}
 	s.Consumer.Kafka, s.Consumer.Databases = s.Kafka, s.Databases
 	s.Consumer.NoSecondDelete = parts&SecondDelete != 0 && s.Consumer.SecondDeleteDelay == 0
 	return s, s.checkTopics()

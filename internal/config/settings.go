@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/unstale/unstale/binlog"
 	"github.com/unstale/unstale/consumer"
 	"github.com/unstale/unstale/internal/bus"
 	"github.com/unstale/unstale/producer"
@@ -24,6 +25,7 @@ const (
 	Kafka
 	NewTopics
 	Relay
+	Binlog
 	Group
 	Redis
 	SecondDelete
@@ -38,6 +40,7 @@ type Settings struct {
 	Kafka        producer.Kafka
 	NewTopics    bus.TopicOptions
 	PollInterval time.Duration
+	Rules        []binlog.Rule
 	// Consumer includes the databases and Kafka.
 	Consumer consumer.Config
 	// HTTPAddr is empty for no server.

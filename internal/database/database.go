@@ -10,6 +10,8 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-sql-driver/mysql"
@@ -25,7 +27,10 @@ const (
 )
 
 // Server is a validated DSN.
-type Server struct{ cfg *mysql.Config }
+type Server struct {
+	cfg  *mysql.Config
+	zone string
+}
 
 // Parse validates a DSN. Its errors never repeat the text, which holds a password.
 func Parse(dsn string) (Server, error) {
@@ -39,26 +44,34 @@ func Parse(dsn string) (Server, error) {
 	case cfg.DBName == "":
 		return Server{}, errors.New("the MySQL DSN names no database: " + form)
 	}
+	zone := strings.Trim(cfg.Params["time_zone"], `'"`)
 	cfg.Params = nil // the application's session settings, such as autocommit=0, are not for us
 	cfg.InterpolateParams, cfg.RejectReadOnly, cfg.Logger = true, true, &mysql.NopLogger{}
 	cfg.Timeout, cfg.ReadTimeout, cfg.WriteTimeout = cmp.Or(cfg.Timeout, quickTimeout), ioTimeout, ioTimeout
-	return Server{cfg}, nil
+	return Server{cfg, zone}, nil
 }
 
 // String names the server and database, without the password.
 func (s Server) String() string { return s.cfg.Addr + "/" + s.cfg.DBName }
 
+// Login is for a client other than database/sql's.
+func (s Server) Login() *mysql.Config { return s.cfg.Clone() }
+
+// TimeZone is the one that the DSN gives the application's sessions, or empty for the server's.
+func (s Server) TimeZone() string { return s.zone }
+
 // DB is a pool of connections to one database.
 type DB struct {
 	Server
-	pool *sql.DB
+	pool    *sql.DB
+	mariaDB atomic.Pointer[bool]
 }
 
 // Open returns a pool that connects on first use.
 func (s Server) Open() *DB {
 	pool := sql.OpenDB(connector{s.cfg})
 	pool.SetMaxIdleConns(4)
-	return &DB{s, pool}
+	return &DB{Server: s, pool: pool}
 }
 
 // OpenFollowing returns a pool whose connections live for a second or two, so
@@ -106,6 +119,40 @@ func (db *DB) row(ctx context.Context, query string, args []any, into ...any) er
 	return db.explain(db.pool.QueryRowContext(ctx, query, args...).Scan(into...))
 }
 
+// Texts returns all the rows of a query, with NULL as the empty string.
+func (db *DB) Texts(ctx context.Context, query string, args ...any) (texts [][]string, err error) {
+	rows, err := db.pool.QueryContext(ctx, query, args...)
+	if err != nil {
+		return nil, db.explain(err)
+	}
+	defer rows.Close()
+	names, err := rows.Columns()
+	cells, into := make([]sql.NullString, len(names)), make([]any, len(names))
+	for i := range cells {
+		into[i] = &cells[i]
+	}
+	for err == nil && rows.Next() {
+		err = rows.Scan(into...)
+		row := make([]string, len(cells))
+		for i, cell := range cells {
+			row[i] = cell.String
+		}
+		texts = append(texts, row)
+	}
+	return texts, db.explain(cmp.Or(err, rows.Err()))
+}
+
+// MariaDB reports whether the server is one. It asks once.
+func (db *DB) MariaDB(ctx context.Context) (is bool, err error) {
+	if known := db.mariaDB.Load(); known != nil {
+		return *known, nil
+	}
+	if err = db.row(ctx, "SELECT @@version LIKE '%MariaDB%'", nil, &is); err == nil {
+		db.mariaDB.Store(&is)
+	}
+	return is, err
+}
+
 // exec runs a quick statement.
 func (db *DB) exec(ctx context.Context, statement string, args ...any) error {
 	ctx, cancel := context.WithTimeout(ctx, quickTimeout)
@@ -126,7 +173,8 @@ const (
 	errDeadlock       = 1213
 )
 
-func number(err error) uint16 {
+// Number is that of the MySQL error in err, or 0.
+func Number(err error) uint16 {
 	if e, ok := errors.AsType[*mysql.MySQLError](err); ok {
 		return e.Number
 	}
@@ -135,7 +183,7 @@ func number(err error) uint16 {
 
 // fix says how to cure an error that comes of a wrong set-up, and is empty for any other.
 func fix(err error) string {
-	switch number(err) {
+	switch Number(err) {
 	case errAccessDenied:
 		return "check the user and password in the DSN"
 	case errNoDatabase:

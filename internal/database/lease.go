@@ -11,8 +11,11 @@ import (
 	"github.com/unstale/unstale/retry"
 )
 
-// RelayLease is the role of a database's leading relay.
-const RelayLease = "relay"
+// The roles that one process at a time holds for a database.
+const (
+	RelayLease  = "relay"
+	BinlogLease = "binlog"
+)
 
 // leaseSeconds is how long a frozen or cut-off holder keeps the lease.
 const leaseSeconds = "3"

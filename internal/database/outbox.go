@@ -81,11 +81,19 @@ func (db *DB) deleteRows(ctx context.Context, table string, rows []relay.Run) er
 		}
 		times = strconv.AppendInt(append(times, ','), run.Created, 10)
 	}
-	statement := "DELETE /*+ INDEX(" + table + " PRIMARY) */ FROM " + table +
-		" WHERE id IN (" + string(ids[1:]) + ") AND " + created + " IN (" + string(times[1:]) + ")"
+	mariaDB, err := db.MariaDB(ctx)
+	if err != nil {
+		return err
+	}
+	statement := "DELETE /*+ INDEX(" + table + " PRIMARY) */ FROM " + table + " WHERE id IN (" + string(ids[1:]) + ") AND "
+	if mariaDB { // it ignores the hint, and only a join makes it look each id up
+		statement = "DELETE o FROM JSON_TABLE('[" + string(ids[1:]) + "]', '$[*]' COLUMNS(id BIGINT UNSIGNED PATH '$')) ids" +
+			" STRAIGHT_JOIN " + table + " o FORCE INDEX(PRIMARY) ON o.id = ids.id WHERE "
+	}
+	statement += created + " IN (" + string(times[1:]) + ")"
 	for {
 		_, err := db.pool.ExecContext(ctx, statement)
-		if n := number(err); n != errDeadlock && n != errLockWait {
+		if n := Number(err); n != errDeadlock && n != errLockWait {
 			return db.explain(err)
 		}
 	}

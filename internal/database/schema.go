@@ -38,13 +38,11 @@ func (db *DB) Migrate(ctx context.Context) (changes []string, err error) {
 
 // Check returns an error unless the tables exist and a relay may use them.
 func (db *DB) Check(ctx context.Context) error {
-	for _, statement := range []string{
-		"DELETE FROM " + outbox.Table + " WHERE FALSE AND (id, created_at, kind, cache_key) = (0, NOW(), '', '')",
-		"UPDATE " + StateTable + " SET value = name WHERE FALSE",
-	} {
-		if err := db.exec(ctx, "EXPLAIN "+statement); err != nil {
-			return err
-		}
+	if err := db.exec(ctx, "EXPLAIN DELETE FROM "+outbox.Table+" WHERE FALSE AND (id, created_at, kind, cache_key) = (0, NOW(), '', '')"); err != nil {
+		return err
+	}
+	if err := db.CheckState(ctx); err != nil {
+		return err
 	}
 	var engine string
 	err := db.row(ctx, "SELECT IFNULL(engine, 'a view') FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = '"+outbox.Table+"'", nil, &engine)
@@ -52,6 +50,11 @@ func (db *DB) Check(ctx context.Context) error {
 		err = retry.Permanent(fmt.Errorf("MySQL %s: %s is %s, which does not commit with the application's rows: run ALTER TABLE %[2]s ENGINE=InnoDB", db, outbox.Table, engine))
 	}
 	return err
+}
+
+// CheckState returns an error unless the state table exists and may be written.
+func (db *DB) CheckState(ctx context.Context) error {
+	return db.exec(ctx, "EXPLAIN UPDATE "+StateTable+" SET value = name WHERE FALSE")
 }
 
 // State returns a named value, which is empty if it was never set.
@@ -74,13 +77,18 @@ func (db *DB) DropState(ctx context.Context, prefix, name string) error {
 
 // ID names this database on every server that it is replicated to. The first call makes it up.
 func (db *DB) ID(ctx context.Context) (string, error) {
-	name := "id:" + db.cfg.DBName // a copy under another name is another database
 	for {
-		if id, err := db.State(ctx, name); id != "" || err != nil {
+		if id, err := db.KnownID(ctx); id != "" || err != nil {
 			return id, err
 		}
-		if err := db.exec(ctx, "INSERT IGNORE INTO "+StateTable+" VALUES (?, ?, UTC_TIMESTAMP())", name, rand.Text()); err != nil {
+		if err := db.exec(ctx, "INSERT IGNORE INTO "+StateTable+" VALUES (?, ?, UTC_TIMESTAMP())", db.idName(), rand.Text()); err != nil {
 			return "", err
 		}
 	}
 }
+
+// KnownID is [DB.ID], but empty if none has been made up.
+func (db *DB) KnownID(ctx context.Context) (string, error) { return db.State(ctx, db.idName()) }
+
+// idName includes the database's name, as a copy under another name is another database.
+func (db *DB) idName() string { return "id:" + db.cfg.DBName }

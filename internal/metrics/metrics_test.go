@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/unstale/unstale/binlog"
 	"github.com/unstale/unstale/consumer"
 	"github.com/unstale/unstale/internal/database"
 	"github.com/unstale/unstale/internal/testservers"
@@ -90,6 +91,7 @@ func TestManualListsExactlyTheMetrics(t *testing.T) {
 	m := New()
 	testservers.Must(t, m.WatchRelay(func() producer.Stats { return producer.Stats{} }, dsn))
 	m.WatchConsumer(func() consumer.Stats { return consumer.Stats{} })
+	m.WatchBinlog(func() binlog.Stats { return binlog.Stats{} })
 	manual, err := os.ReadFile("../../docs/metrics.md")
 	testservers.Must(t, err)
 

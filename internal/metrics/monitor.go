@@ -16,6 +16,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/unstale/unstale/binlog"
 	"github.com/unstale/unstale/consumer"
 	"github.com/unstale/unstale/internal/database"
 	"github.com/unstale/unstale/producer"
@@ -61,6 +62,18 @@ func (m *Monitor) WatchRelay(stats func() producer.Stats, dsn string) error {
 		return fmt.Sprintf("relay of %s: starting, or cannot use MySQL or Kafka; its log says which", server)
 	})
 	return nil
+}
+
+// WatchBinlog adds one database's binlog reader.
+func (m *Monitor) WatchBinlog(stats func() binlog.Stats) {
+	name := stats().Database
+	m.registry.MustRegister(collector[binlog.Stats]{binlogSeries(prometheus.Labels{"database": strings.ToValidUTF8(name, "?")}), always(stats)})
+	m.checks = append(m.checks, func() string {
+		if stats().Ready {
+			return ""
+		}
+		return fmt.Sprintf("binlog reader of %s: starting, or cannot use MySQL or Kafka; its log says which", name)
+	})
 }
 
 // WatchConsumer adds the process's one consumer.

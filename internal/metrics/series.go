@@ -7,6 +7,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/unstale/unstale/binlog"
 	"github.com/unstale/unstale/consumer"
 	"github.com/unstale/unstale/internal/database"
 	"github.com/unstale/unstale/producer"
@@ -33,6 +34,18 @@ func relaySeries(l prometheus.Labels) []series[producer.Stats] {
 		{"relay_parked_total", l, "Bad rows parked.", func(s s) float64 { return float64(s.Parked) }},
 		{"relay_retries_total", l, "Failed publishes.", func(s s) float64 { return float64(s.Retries) }},
 		{"relay_gaps_total", l, "MySQL failovers that may have lost commits.", func(s s) float64 { return float64(s.Gaps) }},
+	}
+}
+
+func binlogSeries(l prometheus.Labels) []series[binlog.Stats] {
+	type s = binlog.Stats
+	return []series[s]{
+		{"binlog_ready", l, "1 while the reader leads or stands by, and nothing is failing.", func(s s) float64 { return flag(s.Ready) }},
+		{"binlog_leading", l, "1 while this reader leads.", func(s s) float64 { return flag(s.Leading) }},
+		{"binlog_keys_total", l, "Keys and prefixes published.", func(s s) float64 { return float64(s.Keys) }},
+		{"binlog_retries_total", l, "Failed publishes.", func(s s) float64 { return float64(s.Retries) }},
+		{"binlog_gaps_total", l, "Times that rows may have changed unseen.", func(s s) float64 { return float64(s.Gaps) }},
+		{"binlog_lag_seconds", l, "Age of the point up to which Kafka has everything; 0 on a standby.", func(s s) float64 { return s.Lag.Seconds() }},
 	}
 }
 

@@ -48,11 +48,11 @@ func (s State) Fails() bool { return s.rank() >= Stuck.rank() }
 
 // Stage is one place where invalidations wait.
 type Stage struct {
-	// Stage is outbox, replica, deletes, delayed, parked or gaps, and Name the database or topic.
+	// Stage is outbox, binlog, replica, deletes, delayed, parked or gaps, and Name the database or topic.
 	Stage string `json:"stage"`
 	Name  string `json:"name"`
 	State State  `json:"state"`
-	// Waiting counts rows or records. AtLeast is true if there may be more.
+	// Waiting counts rows, transactions or records. AtLeast is true if there may be more.
 	Waiting       int64   `json:"waiting"`
 	AtLeast       bool    `json:"at_least,omitzero"`
 	OldestSeconds float64 `json:"oldest_seconds"`
@@ -84,8 +84,10 @@ type Report struct {
 // Config says what to look at. Either Databases or Bus may be missing.
 type Config struct {
 	Databases []consumer.Database
-	Bus       *bus.Bus
-	Group     string
+	// Binlog is true if each database is to have a binlog reader. That stage needs Bus too.
+	Binlog bool
+	Bus    *bus.Bus
+	Group  string
 	// Delay is the second delete's, until the group's commits tell theirs.
 	Delay time.Duration
 }
@@ -99,6 +101,9 @@ func Look(ctx context.Context, cfg Config) Report {
 	add := func(look func() Stage) { looks = append(looks, func() []Stage { return []Stage{look()} }) }
 	for _, d := range cfg.Databases {
 		add(func() Stage { return lookAtOutbox(ctx, d.DSN) })
+		if cfg.Binlog && cfg.Bus != nil {
+			add(func() Stage { return lookAtBinlog(ctx, d.DSN, cfg.Bus) })
+		}
 		for _, dsn := range d.Replicas {
 			add(func() Stage { return lookAtReplica(ctx, dsn) })
 		}

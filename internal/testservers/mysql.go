@@ -71,7 +71,10 @@ func startMySQL(options MySQLOptions, from source, setUp func(*MySQLServer) erro
 func (s *MySQLServer) flags() []string {
 	flags := []string{
 		fmt.Sprint("--port=", s.Port()), fmt.Sprint("--server-id=", s.Port()),
-		"--mysqlx=OFF", "--max-connections=1000", "--binlog-row-metadata=FULL", "--relay-log=relay",
+		"--loose-mysqlx=OFF", "--max-connections=1000", "--binlog-row-metadata=FULL", "--relay-log=relay",
+	}
+	if MariaDB() {
+		return slices.Concat(flags, s.mariaDBFlags(), s.options.Flags)
 	}
 	if s.options.NoBinlog {
 		flags = append(flags, "--skip-log-bin")
@@ -119,12 +122,15 @@ var mysqlTemplate = sync.OnceValues(func() (string, error) {
 	if err != nil {
 		return "", err
 	}
+	data := filepath.Join(dir, "data")
+	if MariaDB() {
+		return data, initialiseMariaDB(dir)
+	}
 	err = runTool(append(mysqldCommand(mysqld, dir), "--initialize-insecure", "--skip-log-bin",
 		"--innodb-redo-log-capacity=32M", "--innodb-doublewrite=OFF", "--innodb-flush-method=nosync")...)
 	if err != nil {
 		return "", err
 	}
-	data := filepath.Join(dir, "data")
 	return data, os.Remove(filepath.Join(data, "auto.cnf")) // so that each copy makes its own server UUID
 })
 

@@ -4,6 +4,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"strings"
 )
 
 // StartMySQLReplica starts a read-only replica, and waits until it has all that the primary has.
@@ -20,6 +21,9 @@ func StartMySQLReplica(primary *MySQLServer, options MySQLOptions) (*MySQLServer
 // Follow makes the server a read-only replica of primary, also across restarts.
 // Without GTIDs it reads the primary's binlog from the start, so it must be new.
 func (s *MySQLServer) Follow(primary *MySQLServer) error {
+	if MariaDB() {
+		return s.followMariaDB(primary)
+	}
 	autoPosition := 1
 	if s.options.NoGTID || s.options.NoBinlog {
 		autoPosition = 0
@@ -34,15 +38,23 @@ func (s *MySQLServer) Follow(primary *MySQLServer) error {
 // CatchUp waits until the replica has applied all that primary has committed so far.
 func (s *MySQLServer) CatchUp(primary *MySQLServer) error {
 	var file, position string
+	status, wait := "SHOW BINARY LOG STATUS", "SOURCE_POS_WAIT"
 	err := primary.withDB(func(db *sql.DB) error {
 		var other sql.NullString
-		return db.QueryRow("SHOW BINARY LOG STATUS").Scan(&file, &position, &other, &other, &other)
+		if MariaDB() {
+			wait = "MASTER_POS_WAIT"
+			return db.QueryRow("SHOW MASTER STATUS").Scan(&file, &position, &other, &other)
+		}
+		if strings.Contains(mysqldVersion(), "Ver 8.0.") {
+			status = "SHOW MASTER STATUS"
+		}
+		return db.QueryRow(status).Scan(&file, &position, &other, &other, &other)
 	})
 	if err != nil {
 		return fmt.Errorf("read the primary's binlog position: %w", err)
 	}
 	return await("the MySQL replica to catch up", func() error {
-		events, err := s.Value(fmt.Sprintf("SELECT IFNULL(SOURCE_POS_WAIT('%s', %s, 1), -1)", file, position))
+		events, err := s.Value(fmt.Sprintf("SELECT IFNULL(%s('%s', %s, 1), -1)", wait, file, position))
 		if events == "-1" {
 			return errors.New("it is behind or paused")
 		}
@@ -65,5 +77,8 @@ func (s *MySQLServer) ResumeReceiver() error { return s.Exec("START REPLICA IO_T
 // Promote makes the replica a writable primary. What it has not applied is lost;
 // for a clean switchover, call CatchUp first.
 func (s *MySQLServer) Promote() error {
+	if MariaDB() {
+		return s.Exec("STOP REPLICA", "RESET REPLICA ALL", "SET GLOBAL read_only = OFF")
+	}
 	return s.Exec("STOP REPLICA", "RESET REPLICA ALL", "SET PERSIST super_read_only = OFF", "SET PERSIST read_only = OFF")
 }

@@ -25,7 +25,7 @@ func (s source) useDocker(notInstalled error) (bool, error) {
 	switch {
 	case s == localOnly && notInstalled != nil:
 		return false, fmt.Errorf("%w: %w, and containers cannot supply this topology; run scripts/install-servers", ErrUnavailable, notInstalled)
-	case s == dockerFirst && dockerAnswers():
+	case s == dockerFirst && os.Getenv("UNSTALE_TEST_SERVERS") == "" && dockerAnswers():
 		return true, nil
 	case notInstalled == nil:
 		return false, nil

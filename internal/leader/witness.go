@@ -1,4 +1,4 @@
-package producer
+package leader
 
 import (
 	"context"
@@ -31,10 +31,10 @@ const (
 // The memory cannot live in the database that loses it, so it is kept in Kafka,
 // as the commit metadata of a group without members.
 type witness struct {
-	publisher Publisher
-	gaps      *atomic.Uint64
-	last      atomic.Pointer[database.Sighting]
-	news      chan struct{}
+	role *Role
+	bus  *bus.Bus
+	last atomic.Pointer[database.Sighting]
+	news chan struct{}
 
 	// For the current term:
 	db     *database.DB
@@ -48,7 +48,7 @@ func (w *witness) begin(ctx context.Context, db *database.DB) error {
 	if err != nil {
 		return err
 	}
-	w.db, w.group, w.server = db, w.publisher.bus.Deletes+".relay."+id, ""
+	w.db, w.group, w.server = db, Group(w.bus, w.role.Name, id), ""
 	w.last.CompareAndSwap(nil, new(database.Sighting))
 	return w.look(ctx)
 }
@@ -59,8 +59,8 @@ func (w *witness) look(ctx context.Context) error { return w.compare(ctx, *w.las
 // recall compares the primary with what the last leader stored.
 func (w *witness) recall(ctx context.Context) error {
 	var commits map[bus.Partition]bus.Commit
-	err := bus.Patiently(ctx, w.publisher.log, "read the last sighting of the primary", func(ctx context.Context) (err error) {
-		commits, err = w.publisher.bus.Committed(ctx, w.group, []bus.Partition{w.anchor()})
+	err := bus.Patiently(ctx, w.role.Log, "read the last sighting of the primary", func(ctx context.Context) (err error) {
+		commits, err = w.bus.Committed(ctx, w.group, []bus.Partition{w.anchor()})
 		return err
 	})
 	if err != nil {
@@ -78,11 +78,11 @@ func (w *witness) compare(ctx context.Context, earlier database.Sighting) error 
 		return fmt.Errorf("the primary is now server %s", now.Server)
 	}
 	if lost != "" {
-		w.publisher.log.Error("gap: the cache may hold rows that MySQL has lost", "reason", lost)
-		if err := w.publisher.Publish(ctx, event.Event{Gap: lost}); err != nil {
+		w.role.Log.Error("gap: the cache may hold rows that MySQL has lost", "reason", lost)
+		if err := w.bus.SendTwice(ctx, w.role.Log, bus.Record{Written: time.Now()}.Holding(event.Event{Gap: lost})); err != nil {
 			return err
 		}
-		w.gaps.Add(1)
+		w.role.Gaps.Add(1)
 	}
 	w.server = now.Server
 	w.last.Store(&now)
@@ -100,7 +100,7 @@ func (w *witness) prompt() {
 	}
 }
 
-// watch keeps looking and storing while the relay leads, and does both once more at the end.
+// watch keeps looking and storing while the role is held, and does both once more at the end.
 func (w *witness) watch(ctx context.Context) error {
 	var stored database.Sighting
 	defer func() { w.part(context.WithoutCancel(ctx), stored) }()
@@ -119,7 +119,7 @@ func (w *witness) watch(ctx context.Context) error {
 		return nil
 	})
 	g.Go(func() error {
-		backoff := retry.New(w.publisher.log, "store the last sighting of the primary")
+		backoff := retry.New(w.role.Log, "store the last sighting of the primary")
 		var at time.Time
 		for {
 			if last := *w.last.Load(); last != stored || time.Since(at) > storeAnyway {
@@ -147,8 +147,8 @@ func (w *witness) part(ctx context.Context, stored database.Sighting) {
 }
 
 func (w *witness) store(ctx context.Context) error {
-	return w.publisher.bus.Store(ctx, w.group, map[bus.Partition]bus.Commit{w.anchor(): {Metadata: w.last.Load().Encode(bus.MaxMetadataBytes)}})
+	return w.bus.Store(ctx, w.group, map[bus.Partition]bus.Commit{w.anchor(): {Metadata: w.last.Load().Encode(bus.MaxMetadataBytes)}})
 }
 
 // anchor is a partition to commit on. The failed topic is the one least likely to be recreated.
-func (w *witness) anchor() bus.Partition { return bus.Partition{Topic: w.publisher.bus.Failed} }
+func (w *witness) anchor() bus.Partition { return bus.Partition{Topic: w.bus.Failed} }

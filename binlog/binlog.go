@@ -1,0 +1,156 @@
+// Package binlog invalidates keys when rows change, whoever changes them. A
+// [Reader] follows the row log of MySQL or MariaDB, makes keys from each row by
+// [Rule], and publishes them to the topics that consumers read.
+package binlog
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/unstale/unstale/event"
+	"github.com/unstale/unstale/internal/bus"
+	"github.com/unstale/unstale/internal/database"
+	"github.com/unstale/unstale/internal/leader"
+	"github.com/unstale/unstale/internal/rowlog"
+	"github.com/unstale/unstale/internal/rules"
+	"github.com/unstale/unstale/producer"
+)
+
+// Rule says which keys a table's rows have. An update invalidates those of both the old row and the new.
+type Rule struct {
+	// Table is "shop.users", or "users" in the DSN's database. In either name, * is any text and ? any character.
+	Table string
+	// Keys and Prefixes are templates, such as "shop:user:{id}". A column may pass through one filter, as in
+	// {email|lower}, {hash|hex} and {id|uuid}, and {{ and }} are braces. A NULL column makes no key.
+	Keys     []string
+	Prefixes []string
+	// Columns, if set, limits updates to those that change one of these or a column of a template.
+	Columns []string
+	// Purge lists the prefixes to purge when rows change unseen, as by TRUNCATE. Without any, that is a gap.
+	Purge []string
+	// Origin names the rule in messages. The default is its number.
+	Origin string
+}
+
+// Config configures a [Reader]. DSN, Kafka.Brokers and Rules are required.
+type Config struct {
+	// DSN leads to the primary, and names the database that has unstale's state table.
+	// Its time_zone, or else the server's, is the one in which keys spell a TIMESTAMP.
+	DSN   string
+	Kafka producer.Kafka
+	Rules []Rule
+	// SharedRules says that readers of other servers have the same rules, so one for a database that this server lacks is no error.
+	SharedRules bool
+	// Logger is [slog.Default] by default.
+	Logger *slog.Logger
+}
+
+// Reader publishes the invalidations of one server's binlog. Run as many as you like: one leads, and the others stand by.
+type Reader struct {
+	role   leader.Role
+	rules  []*rules.Rule
+	shared bool
+	// started is where the binlog ended when Run began.
+	started rowlog.Position
+
+	leading, failing atomic.Bool
+	keys, retries    atomic.Uint64
+	// safe is the position up to which Kafka has everything.
+	safe atomic.Pointer[rowlog.Position]
+}
+
+// New validates cfg. It does not connect.
+func New(cfg Config) (*Reader, error) {
+	server, err := database.Parse(cfg.DSN)
+	if err != nil {
+		return nil, fmt.Errorf("binlog: DSN: %w", err)
+	}
+	r := &Reader{shared: cfg.SharedRules}
+	r.role = leader.Role{
+		Name: database.BinlogLease, Holder: "binlog reader", Work: "read the binlog", Server: server, Kafka: bus.Config(cfg.Kafka),
+		Log: cmp.Or(cfg.Logger, slog.Default()).With("database", server.String()), Check: r.check, Lead: r.lead,
+	}
+	if len(cfg.Rules) == 0 {
+		return nil, errors.New("binlog: Rules: there are none")
+	}
+	for i, spec := range cfg.Rules {
+		spec.Origin = cmp.Or(spec.Origin, fmt.Sprint("rule ", i+1))
+		rule, err := rules.Parse(rules.Spec(spec), server.Login().DBName)
+		if err != nil {
+			return nil, fmt.Errorf("binlog: Rules: %w", err)
+		}
+		r.rules = append(r.rules, rule)
+	}
+	if _, err := r.role.Kafka.Resolve(); err != nil && len(cfg.Kafka.Brokers) > 0 { // a dry run needs none
+		return nil, fmt.Errorf("binlog: Kafka: %w", err)
+	}
+	return r, nil
+}
+
+// Run publishes until ctx ends, stores its checkpoint, and returns nil. The first
+// run for a database starts at the binlog's end. It waits out any outage, and returns
+// an error only for a wrong set-up: a server setting, a grant, a rule that does not
+// fit its table, a missing table or topic, or a running reader with other topics.
+func (r *Reader) Run(ctx context.Context) error { return r.role.Run(ctx) }
+
+func (r *Reader) source(db *database.DB) rowlog.Source {
+	return rowlog.Source{DB: db, Rules: r.rules, Log: r.role.Log}
+}
+
+func (r *Reader) check(ctx context.Context, db *database.DB) (err error) {
+	if r.started, err = r.source(db).Check(ctx, r.shared); err != nil {
+		return err
+	}
+	return db.CheckState(ctx)
+}
+
+// DryRun makes Run's checks of the server and the rules, and then shows what writes from
+// now on would invalidate, until ctx ends. It writes nothing, and fails at the first outage.
+func (r *Reader) DryRun(ctx context.Context, show func(event.Event) error) error {
+	db := r.role.Server.Open()
+	defer db.Close()
+	head, err := r.source(db).Check(ctx, r.shared)
+	if err == nil {
+		feed := r.source(db).Follow(ctx, head, true)
+		defer feed.Close()
+		r.role.Log.Info("watching the binlog; nothing is published")
+		for err == nil {
+			var b rowlog.Batch
+			if b, err = feed.Next(ctx); err == nil && !b.Empty() {
+				err = show(b.Event)
+			}
+		}
+	}
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
+}
+
+// Stats is a reader's state, and its totals since it was made.
+type Stats struct {
+	// Database names the server and database, without the password.
+	Database string
+	// Ready is true while it leads or stands by, and nothing is failing.
+	Ready   bool
+	Leading bool
+	// Keys counts keys and prefixes published, Retries failed publishes, and Gaps those that it raised.
+	Keys, Retries, Gaps uint64
+	// Lag is the age of the point up to which Kafka has everything. It is under about a
+	// second when there is nothing to read, and 0 while this reader does not lead.
+	Lag time.Duration
+}
+
+// Stats may be called at any time.
+func (r *Reader) Stats() Stats {
+	s := Stats{Database: r.role.Server.String(), Leading: r.leading.Load(), Keys: r.keys.Load(), Retries: r.retries.Load(), Gaps: r.role.Gaps.Load()}
+	if s.Ready = r.role.Connected.Load() && !r.failing.Load(); s.Leading {
+		s.Lag = max(time.Since(r.safe.Load().Time), 0)
+	}
+	return s
+}

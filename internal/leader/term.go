@@ -1,0 +1,97 @@
+package leader
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/unstale/unstale/internal/bus"
+	"github.com/unstale/unstale/internal/database"
+)
+
+// routeState names the value in which the leader says where it publishes.
+func (r *Role) routeState() string { return r.Name + ":topics" }
+
+var errOtherTopics = errors.New("each row would reach only one of them; give both the same Kafka settings, or stop the other first")
+
+// term stands by, and then leads, on one primary. It ends with the lease or at
+// the first failure, and the next term starts with new connections.
+func (r *Role) term(ctx context.Context, b *bus.Bus, seen *witness) error {
+	db, following := r.Server.Open(), r.Server.OpenFollowing()
+	defer db.Close()
+	defer following.Close()
+	lease := db.Lease(r.Name)
+	defer lease.Release()
+	defer r.Connected.Store(false)
+
+	if err := seen.begin(ctx, following); err != nil {
+		return err
+	}
+	route, err := r.standBy(ctx, b, db, lease, seen)
+	if err != nil {
+		return err
+	}
+	if err := seen.recall(ctx); err != nil {
+		return err
+	}
+	if err := r.announce(ctx, db, route); err != nil {
+		return err
+	}
+
+	ctx, resign := context.WithCancel(ctx)
+	defer resign()
+	g, ctx := errgroup.WithContext(ctx)
+	g.Go(func() error {
+		defer resign()
+		return lease.Keep(ctx)
+	})
+	g.Go(func() error { return seen.watch(ctx) })
+	g.Go(func() error { return r.Lead(ctx, Term{DB: db, Bus: b, Group: seen.group, Witness: seen.prompt}) })
+	return g.Wait()
+}
+
+// standBy waits for the lease, and returns where this process publishes. One
+// that cannot reach Kafka does not ask for the lease.
+func (r *Role) standBy(ctx context.Context, b *bus.Bus, db *database.DB, lease *database.Lease, seen *witness) (string, error) {
+	for wait, disputes := 0, 0; ; wait = 1 {
+		cluster, err := b.Describe(ctx)
+		if err != nil {
+			return "", err
+		}
+		route := fmt.Sprintf("%s, %s and %s on Kafka cluster %s", b.Deletes, b.Delayed, b.Failed, cluster.ID)
+		held, err := lease.Acquire(ctx, wait)
+		if r.Connected.Store(err == nil); held || err != nil {
+			return route, err
+		}
+		if wait == 0 {
+			r.Log.Info("standing by: another " + r.Holder + " leads")
+		}
+		theirs, err := db.State(ctx, r.routeState())
+		if err != nil {
+			return "", err
+		}
+		// A new leader announces itself a moment after it takes the lease, and one that
+		// has just been stopped may hold it for three seconds more.
+		if disputes++; theirs == route || theirs == "" {
+			disputes = 0
+		} else if disputes > 4 {
+			return "", fmt.Errorf("a running %s publishes %s to %s, and this one would publish to %s: %w", r.Holder, db, theirs, route, errOtherTopics)
+		}
+		if err := seen.look(ctx); err != nil {
+			return "", err
+		}
+	}
+}
+
+func (r *Role) announce(ctx context.Context, db *database.DB, route string) error {
+	before, err := db.State(ctx, r.routeState())
+	if err != nil || before == route {
+		return err
+	}
+	if before != "" {
+		r.Log.Warn("this database's invalidations now go to other topics", "before", before, "now", route)
+	}
+	return db.SetState(ctx, r.routeState(), route)
+}

@@ -1,0 +1,140 @@
+package rowlog
+
+import (
+	"math"
+	"strings"
+)
+
+// name is a table, or a whole database if table is empty.
+type name struct{ database, table string }
+
+func (n name) String() string { return strings.TrimSuffix(n.database+"."+n.table, ".") }
+
+func (n name) folded() name { return name{strings.ToLower(n.database), strings.ToLower(n.table)} }
+
+// statement is what a logged statement may have done. Whatever is not known to be harmless changes rows.
+type statement struct {
+	// verb is a keyword, so it repeats nothing of the user's.
+	verb string
+	// changes names the tables whose rows may have changed, and anywhere means all tables.
+	changes  []name
+	anywhere bool
+	// redefines is true if a table's definition changed, and unlinks if a foreign key may have left one of changes.
+	redefines, unlinks bool
+	// begins is true if rows follow.
+	begins bool
+}
+
+// headWords is enough to tell what a statement is, and which table it writes to.
+const headWords = 64
+
+func readStatement(sql []byte, home string) (s statement) {
+	ws, whole := split(sql, headWords)
+	if ws.index("ALTER", "CREATE", "DROP", "RENAME", "REPAIR", "STATEMENT") >= 0 {
+		ws, whole = split(sql, math.MaxInt)
+	}
+	if len(ws) > 1 && ws[0].is("SET") && ws[1].is("STATEMENT") {
+		ws = ws[ws.index("FOR")+1:]
+	}
+	if len(ws) == 0 {
+		return s
+	}
+	switch s.verb = strings.ToUpper(ws.next()); s.verb {
+	case "SAVEPOINT", "RELEASE", "ROLLBACK", "GRANT", "REVOKE", "SET", "FLUSH", "OPTIMIZE", "INSTALL", "UNINSTALL":
+	case "ANALYZE":
+		s.anywhere = ws.take("UPDATE", "DELETE", "FORMAT") // MariaDB runs what it analyzes
+	case "TRUNCATE":
+		ws.take("TABLE")
+		s.changes = []name{ws.name(home)}
+	case "CREATE":
+		s.create(ws, home)
+	case "ALTER":
+		s.alter(ws, home, whole)
+	case "DROP", "RENAME", "REPAIR":
+		s.list(ws, home)
+	case "INSERT", "REPLACE", "UPDATE", "DELETE":
+		// Hosted servers write their own heartbeats so.
+		ws.skip("INTO", "FROM", "IGNORE")
+		s.anywhere = ws.name(home).database != "mysql" || s.verb == "UPDATE" && !ws.take("SET")
+	default:
+		s.verb, s.anywhere = "write", true
+	}
+	return s
+}
+
+func (s *statement) create(ws words, home string) {
+	replaces := ws.skip("OR", "REPLACE")
+	temporary := ws.take("TEMPORARY")
+	switch {
+	case ws.take("TABLE"):
+		ws.skip("IF", "NOT", "EXISTS")
+		if n := ws.name(home); replaces && !temporary {
+			s.changes, s.unlinks = []name{n}, true
+		}
+		s.redefines, s.anywhere = !temporary, ws.index("SELECT") >= 0
+		s.begins = len(ws) > 1 && ws[len(ws)-2].is("START") && ws[len(ws)-1].is("TRANSACTION")
+	case replaces && ws.take("DATABASE", "SCHEMA"):
+		s.changes, s.redefines = []name{{database: ws.next()}}, true
+	}
+}
+
+// list reads the statements that name tables and nothing else.
+func (s *statement) list(ws words, home string) {
+	ws.take("NO_WRITE_TO_BINLOG", "LOCAL")
+	switch {
+	case ws.take("DATABASE", "SCHEMA"):
+		ws.skip("IF", "EXISTS")
+		s.changes, s.redefines = []name{{database: ws.next()}}, true
+	case ws.take("TABLE", "TABLES"):
+		s.redefines, s.unlinks = true, true
+		for {
+			if ws.skip("IF", "EXISTS", "TO", ",", "RESTRICT", "CASCADE"); len(ws) == 0 {
+				return
+			}
+			s.changes = append(s.changes, ws.name(home))
+		}
+	}
+}
+
+func (s *statement) alter(ws words, home string, whole bool) {
+	ws.take("ONLINE")
+	changes := ws.take("IGNORE") || !whole
+	if s.redefines = ws.take("TABLE"); !s.redefines {
+		return
+	}
+	ws.skip("IF", "EXISTS")
+	subject := ws.name(home)
+	for _, clause := range ws.clauses() {
+		if keepsRows(clause) {
+			continue
+		}
+		changes = true
+		if i := clause.index("TABLE"); i >= 0 { // a partition is exchanged with it
+			other := clause[i+1:]
+			s.changes = append(s.changes, other.name(home))
+		} else if clause.take("RENAME") && !clause.take("COLUMN") {
+			clause.take("TO", "AS")
+			s.changes, s.unlinks = append(s.changes, clause.name(home)), true
+		} else if clause.take("DROP") && clause.take("FOREIGN", "CONSTRAINT") {
+			s.unlinks = true
+		}
+	}
+	if changes {
+		s.changes = append(s.changes, subject)
+	}
+}
+
+// keepsRows reports whether a clause of ALTER TABLE leaves every existing value as it is.
+func keepsRows(clause words) bool {
+	switch {
+	case clause.take("ADD"):
+		return clause.index("PRIMARY") < 0 // which may turn NULL into 0
+	case clause.take("DROP", "RENAME"):
+		return clause.take("INDEX", "KEY", "CHECK", "PRIMARY")
+	case clause.take("ENGINE"):
+		clause.take("=")
+		return clause.take("InnoDB")
+	}
+	return len(clause) == 0 || clause.take("ALTER", "ALGORITHM", "LOCK", "COMMENT", "AUTO_INCREMENT", "ROW_FORMAT", "FORCE", "ENABLE", "DISABLE",
+		"ANALYZE", "OPTIMIZE", "REBUILD", "REORGANIZE", "COALESCE", "PARTITION", "REMOVE")
+}

@@ -1,0 +1,62 @@
+package status
+
+import (
+	"context"
+	"time"
+
+	"github.com/unstale/unstale/internal/bus"
+	"github.com/unstale/unstale/internal/database"
+	"github.com/unstale/unstale/internal/leader"
+	"github.com/unstale/unstale/internal/rowlog"
+)
+
+// lookAtBinlog compares the readers' checkpoint with the binlog's end.
+func lookAtBinlog(ctx context.Context, dsn string, b *bus.Bus) Stage {
+	return lookAtDatabase("binlog", dsn, func(db *database.DB, stage *Stage) error {
+		var led bool
+		var id string
+		head, err := ask(ctx, func(ctx context.Context) (head rowlog.Position, err error) {
+			if id, err = db.KnownID(ctx); err == nil {
+				led, err = db.Lease(database.BinlogLease).Taken(ctx)
+			}
+			if err == nil {
+				head, err = rowlog.Head(ctx, db)
+			}
+			return head, database.Refused(err)
+		})
+		if err != nil {
+			return err
+		}
+		checkpoint := rowlog.Checkpoint{Bus: b, Group: leader.Group(b, database.BinlogLease, id)}
+		first, err := ask(ctx, func(ctx context.Context) (*rowlog.Position, error) {
+			at, err := checkpoint.Load(ctx)
+			return at, bus.Refused(err)
+		})
+		if err != nil {
+			stage.note(Unreachable, err.Error())
+			return nil
+		}
+		moved := func(ctx context.Context) bool {
+			now, _ := checkpoint.Load(ctx) // an outage is no progress
+			return now != nil && (first == nil || !first.Includes(*now))
+		}
+		if first == nil {
+			if !led || watch(ctx, moved) == Stuck {
+				stage.note(Alarm, "there are rules but no checkpoint, so no change is being invalidated")
+			}
+		} else if n, exact := first.Behind(head); n > 0 {
+			age := max(time.Since(first.Time), 0)
+			stage.waits(n, age)
+			if stage.AtLeast = !exact; age >= stuckAfter {
+				stage.State = watch(ctx, moved)
+			}
+		}
+		switch {
+		case !led && stage.State != Draining:
+			stage.note(OK, "no binlog reader leads: none is running, or none can reach Kafka")
+		case stage.State == Stuck:
+			stage.note(OK, "a binlog reader leads, but cannot publish, or is held by a very large or a prepared XA transaction; see its log")
+		}
+		return nil
+	})
+}
