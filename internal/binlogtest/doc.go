@@ -1,0 +1,3 @@
+// Package binlogtest tests the binlog source on real servers. scripts/test-databases
+// runs it on other versions of MySQL and on MariaDB.
+package binlogtest
