@@ -2,6 +2,8 @@
 //
 //	go run . peers [NAME...]   the standard workloads on unstale, Debezium and Watermill
 //	go run . wide [NAME...]    unstale on other inputs
+//	go run . cache [NAME...]   package cache, rueidisaside and a plain GET
+//	go run . binlog [NAME...]  unstale binlog and Debezium: standard, busy, wide and huge
 //
 // It needs what scripts/install-servers installs, and Maven for Debezium.
 package main
@@ -48,12 +50,16 @@ func run(ctx context.Context, o options, args []string) error {
 		return peers(ctx, o, args[1:])
 	case "wide":
 		return wide(ctx, o, args[1:])
+	case "cache":
+		return cacheReads(ctx, args[1:])
+	case "binlog":
+		return binlog(ctx, o, args[1:])
 	case roleConsumer:
 		return plainConsumer(ctx, args[1], args[2], args[3])
 	case roleWatermill:
 		return watermillForwarder(ctx, args[1], args[2], args[3], args[4] == "tuned")
 	}
-	return errors.New("want peers or wide")
+	return errors.New("want peers, wide, cache or binlog")
 }
 
 // choose returns the items with the given names, or all of them.

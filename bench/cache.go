@@ -1,0 +1,199 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/unstale/unstale/internal/testservers"
+)
+
+const (
+	// The readers take turns until a workload has had its time, so that drift in the machine's speed hits all alike.
+	workloadTime = 2 * time.Second
+	turnTime     = 10 * time.Millisecond
+	leastTurns   = 3
+)
+
+// workload reads keys rows at a time: the same hot ones again and again, or with none, new ones.
+type workload struct {
+	name, title           string
+	hot, keys, goroutines int
+	large                 bool
+}
+
+func cacheReads(ctx context.Context, names []string) error {
+	workloads, err := choose([]workload{
+		{"hit", "a hit", 1000, 1, 1, false},
+		{"parallel", "a hit, from 16 goroutines", 1000, 1, 16, false},
+		{"miss", "a miss", 0, 1, 1, false},
+		{"10", "10 keys, all hits", 1000, 10, 1, false},
+		{"10-miss", "10 keys, all misses", 0, 10, 1, false},
+		{"10000", "10,000 keys, all hits", 10_000, 10_000, 1, false},
+		{"10000-miss", "10,000 keys, all misses", 0, 10_000, 1, false},
+		{"1mb", "a hit of 1 MB", 4, 1, 1, true},
+		{"1mb-miss", "a miss of 1 MB", 0, 1, 1, true},
+	}, func(w workload) string { return w.name }, names)
+	if err != nil {
+		return err
+	}
+	server, err := testservers.StartRedis(testservers.RedisOptions{SnapshotOnly: true})
+	if err != nil {
+		return err
+	}
+	defer func() { _ = server.Close() }()
+	for _, w := range workloads {
+		if err := w.compare(ctx, server); err != nil {
+			return fmt.Errorf("%s: %w", w.title, err)
+		}
+	}
+	return nil
+}
+
+// entrant is one reader in one workload.
+type entrant struct {
+	reader
+	workload
+	next  int64
+	calls int // in a turn, by each goroutine
+	// Of a call, in each turn:
+	times, allocations []float64
+}
+
+func (w workload) compare(ctx context.Context, server *testservers.RedisServer) error {
+	if err := server.Do("FLUSHALL").Err(); err != nil {
+		return err
+	}
+	db := &catalog{description: "A round pot of glazed stoneware, for four cups."}
+	if w.large {
+		db.description = strings.Repeat("0123456789", 100_000)
+	}
+	readers, closeAll, err := openReaders(server.Addr(), db)
+	if err != nil {
+		return err
+	}
+	defer closeAll()
+	var entrants []*entrant
+	for _, r := range readers {
+		e := &entrant{reader: r, workload: w, calls: 1}
+		if err := e.warm(ctx); err != nil {
+			return fmt.Errorf("%s: %w", r.name, err)
+		}
+		entrants = append(entrants, e)
+	}
+	loads := db.loads.Load()
+	for turn, start := 0, time.Now(); turn < leastTurns || time.Since(start) < workloadTime; turn++ {
+		for i := range entrants {
+			e := entrants[(turn+i)%len(entrants)]
+			if err := e.measure(ctx); err != nil {
+				return fmt.Errorf("%s: %w", e.reader.name, err)
+			}
+		}
+	}
+	if w.hot > 0 && db.loads.Load() != loads {
+		return fmt.Errorf("%d reads were not hits", db.loads.Load()-loads)
+	}
+	fmt.Printf("%s: the median of %d turns\n", w.title, len(entrants[0].times))
+	for _, e := range entrants {
+		ratios := slices.Clone(e.times)
+		for i := range ratios {
+			ratios[i] /= entrants[0].times[i]
+		}
+		report("  "+e.reader.name, "%12.3f µs %9.4f × plain %7.0f allocations", middle(e.times)/1000, middle(ratios), middle(e.allocations))
+	}
+	return nil
+}
+
+// warm fills every tier, and finds how many calls make a turn.
+func (e *entrant) warm(ctx context.Context) error {
+	for range 3 {
+		if e.hot > 0 {
+			if err := e.read(ctx, 0, e.hot/e.keys); err != nil {
+				return err
+			}
+		}
+	}
+	for e.keys < 1000 {
+		took, err := e.turn(ctx)
+		if err != nil || took > turnTime/2 {
+			return err
+		}
+		e.calls *= 2
+	}
+	return nil
+}
+
+func (e *entrant) turn(ctx context.Context) (time.Duration, error) {
+	var g errgroup.Group
+	start := time.Now()
+	for range e.goroutines {
+		first := e.next
+		e.next += int64(e.calls * e.keys)
+		g.Go(func() error { return e.read(ctx, first, e.calls) })
+	}
+	err := g.Wait()
+	return time.Since(start), err
+}
+
+func (e *entrant) read(ctx context.Context, next int64, calls int) error {
+	ids := make([]int64, e.keys)
+	for range calls {
+		for i := range ids {
+			if ids[i], next = next, next+1; e.hot > 0 {
+				ids[i] %= int64(e.hot)
+			}
+		}
+		if e.keys == 1 {
+			if p, err := e.get(ctx, ids[0]); err != nil || p.ID != ids[0] {
+				return errors.Join(err, fmt.Errorf("got product %d for %d", p.ID, ids[0]))
+			}
+		} else if all, err := e.getMany(ctx, ids); err != nil || len(all) != len(ids) {
+			return errors.Join(err, fmt.Errorf("got %d products of %d", len(all), len(ids)))
+		}
+	}
+	return nil
+}
+
+func (e *entrant) measure(ctx context.Context) error {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	took, err := e.turn(ctx)
+	runtime.ReadMemStats(&after)
+	calls := float64(e.calls * e.goroutines)
+	e.times, e.allocations = append(e.times, float64(took)/calls), append(e.allocations, float64(after.Mallocs-before.Mallocs)/calls)
+	return err
+}
+
+func middle(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
+
+type product struct {
+	ID          int64
+	Name        string
+	Description string
+	Cents       int64
+	Tags        []string
+	InStock     bool
+	Updated     time.Time
+}
+
+// catalog is a database that takes no time.
+type catalog struct {
+	description string
+	loads       atomic.Int64
+}
+
+func (c *catalog) load(_ context.Context, id int64) (product, error) {
+	c.loads.Add(1)
+	return product{id, "Teapot", c.description, 2450, []string{"kitchen", "tea"}, true, time.Unix(1_700_000_000, 0).UTC()}, nil
+}
+
+func (c *catalog) loadMany(ctx context.Context, ids []int64) (map[int64]product, error) {
+	return oneByOne(c.load)(ctx, ids)
+}

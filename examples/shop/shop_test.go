@@ -1,0 +1,158 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
+	"go.uber.org/goleak"
+	"gorm.io/driver/mysql"
+	"gorm.io/gorm"
+	"gorm.io/gorm/logger"
+
+	"github.com/unstale/unstale/consumer"
+	"github.com/unstale/unstale/internal/bus"
+	"github.com/unstale/unstale/internal/database"
+	"github.com/unstale/unstale/internal/testservers"
+	"github.com/unstale/unstale/producer"
+)
+
+func TestMain(m *testing.M) {
+	logging.Disable()
+	slog.SetDefault(slog.New(slog.DiscardHandler))
+	// GORM never stops the goroutine of its cache of prepared statements.
+	testservers.Main(m, goleak.IgnoreTopFunction("gorm.io/gorm/internal/lru.NewLRU[...].func1"))
+}
+
+func TestEveryInstanceServesWhatWasWritten(t *testing.T) {
+	dsn, brokers, redisURL := testservers.All(t)
+	kafka := producer.Kafka{Brokers: brokers, TopicPrefix: testservers.Name(t)}
+	migrate(t, dsn, kafka)
+	options, err := redis.ParseURL(redisURL)
+	testservers.Must(t, err)
+	proxy := testservers.NewProxy(t, options.Addr)
+	writer, reader := open(t, dsn, proxy.Addr()), open(t, dsn, options.Addr)
+	const teapot, mug = `{"id":1,"category":"tea","name":"Teapot","cents":2450}`, `{"id":1,"category":"coffee","name":"Mug","cents":900}`
+
+	// Before any relay runs, AfterCommit alone deletes the keys.
+	writer.want("GET /products/1", "404 404 page not found")
+	writer.want("GET /categories/tea/1", "200 []")
+	writer.want("PUT /products/1 {}", "400 bad request: want a category of 1 to 64 bytes")
+	writer.want("PUT /products/1 "+teapot, "200 "+teapot)
+	writer.want("GET /products/1", "200 "+teapot)
+	writer.want("GET /categories/tea/1", "200 ["+teapot+"]")
+	writer.want("GET /categories/tea/2", "200 []")
+	testservers.Must(t, writer.db.Exec("DELETE FROM unstale_outbox").Error) // so that only the next write can refresh the reader
+
+	testservers.Eventually(t, "the reader answers from its own memory", func() bool {
+		before := reader.products.Stats().LocalHits + reader.pages.Stats().LocalHits
+		reader.want("GET /products/1", "200 "+teapot)
+		reader.want("GET /categories/tea/1", "200 ["+teapot+"]")
+		reader.want("GET /categories/coffee/1", "200 []")
+		return reader.products.Stats().LocalHits+reader.pages.Stats().LocalHits == before+3
+	})
+
+	// A writer that cannot reach Redis leaves it to the relay and the consumer.
+	proxy.Cut()
+	writer.want("PUT /products/1 "+mug, "200 "+mug)
+	writer.want("GET /products/1", "200 "+mug)
+	reader.want("GET /products/1", "200 "+teapot)
+	relay, err := producer.NewRelay(producer.Config{DSN: dsn, Kafka: kafka})
+	testservers.Must(t, err)
+	deleter, err := consumer.New(consumer.Config{Kafka: kafka, RedisURL: redisURL, Group: kafka.TopicPrefix})
+	testservers.Must(t, err)
+	run(t, relay.Run, deleter.Run)
+	reader.await("GET /products/1", "200 "+mug)
+	reader.await("GET /categories/tea/1", "200 []")
+	reader.await("GET /categories/coffee/1", "200 ["+mug+"]")
+
+	writer.want("DELETE /products/1", "200 {}")
+	reader.await("GET /products/1", "404 404 page not found")
+	reader.await("GET /categories/coffee/1", "200 []")
+}
+
+type instance struct {
+	*shop
+	t      *testing.T
+	server *httptest.Server
+}
+
+func open(t *testing.T, dsn, redisAddr string) instance {
+	db, err := gorm.Open(mysql.Open(dsn), &gorm.Config{Logger: logger.Discard})
+	testservers.Must(t, err)
+	pool, err := db.DB()
+	testservers.Must(t, err)
+	rdb := redis.NewClient(&redis.Options{Addr: redisAddr})
+	s, err := newShop(db, rdb)
+	testservers.Must(t, err)
+	server := httptest.NewServer(s.routes())
+	t.Cleanup(func() {
+		server.Close()
+		s.products.Client.Close()
+		_, _ = rdb.Close(), pool.Close()
+	})
+	return instance{s, t, server}
+}
+
+// ask takes "METHOD PATH [BODY]", and returns "STATUS BODY".
+func (in instance) ask(request string) string {
+	in.t.Helper()
+	parts := append(strings.SplitN(request, " ", 3), "")
+	req, err := http.NewRequestWithContext(in.t.Context(), parts[0], in.server.URL+parts[1], strings.NewReader(parts[2]))
+	testservers.Must(in.t, err)
+	res, err := in.server.Client().Do(req)
+	testservers.Must(in.t, err)
+	defer res.Body.Close()
+	body, err := io.ReadAll(res.Body)
+	testservers.Must(in.t, err)
+	return fmt.Sprint(res.StatusCode, " ", strings.TrimSpace(string(body)))
+}
+
+func (in instance) want(request, want string) {
+	in.t.Helper()
+	if got := in.ask(request); got != want {
+		in.t.Fatalf("%s: got %s, want %s", request, got, want)
+	}
+}
+
+func (in instance) await(request, want string) {
+	in.t.Helper()
+	testservers.Eventually(in.t, request+" gives "+want, func() bool { return in.ask(request) == want })
+}
+
+// migrate does what `unstale migrate` does.
+func migrate(t *testing.T, dsn string, kafka producer.Kafka) {
+	server, err := database.Parse(dsn)
+	testservers.Must(t, err)
+	db := server.Open()
+	defer db.Close()
+	_, err = db.Migrate(t.Context())
+	testservers.Must(t, err)
+	b, err := bus.Open(bus.Config(kafka))
+	testservers.Must(t, err)
+	defer b.Close()
+	testservers.Eventually(t, "the topics exist", func() bool {
+		_, err := b.Migrate(t.Context(), bus.TopicOptions{Partitions: 1})
+		return err == nil
+	})
+}
+
+func run(t *testing.T, workers ...func(context.Context) error) {
+	var wg sync.WaitGroup
+	t.Cleanup(wg.Wait)
+	for _, work := range workers {
+		wg.Go(func() {
+			if err := work(t.Context()); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+}
