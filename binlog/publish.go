@@ -1,6 +1,7 @@
 package binlog
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -62,10 +63,7 @@ func (t term) publish(ctx context.Context, from rowlog.Position, fresh bool) err
 	stop()
 	feed.Close()
 	close(flights)
-	if failure := g.Wait(); err == nil && finish.Err() == nil {
-		return failure
-	}
-	return err
+	return cmp.Or(err, g.Wait())
 }
 
 // publishFirst takes a batch whenever a request is free, so batches grow only while Kafka is busy.

@@ -69,11 +69,14 @@ func splitGTID(gtid string) (origin string, sequence uint64) {
 // the server's own commits, which are the ones that a failover loses.
 func (s Sighting) Encode(limit int) string {
 	if len(s.Server)+1+len(s.GTIDs) > limit {
-		_, own, _ := strings.Cut(s.GTIDs, s.Server)
-		own, _, _ = strings.Cut(own, ",")
-		if s.GTIDs = s.Server + own; own == "" || 2*len(s.GTIDs) > limit {
-			s.GTIDs = ""
+		var own string
+		for entry := range strings.SplitSeq(s.GTIDs, ",") {
+			// MySQL's entries begin with the server, and MariaDB's have it in the middle.
+			if (strings.HasPrefix(entry, s.Server+":") || strings.Contains(entry, "-"+s.Server+"-")) && len(s.Server)+len(own)+len(entry)+2 <= limit {
+				own += "," + entry
+			}
 		}
+		s.GTIDs = strings.TrimPrefix(own, ",")
 	}
 	return s.Server + " " + s.GTIDs
 }

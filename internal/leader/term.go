@@ -48,7 +48,10 @@ func (r *Role) term(ctx context.Context, b *bus.Bus, seen *witness) error {
 		return lease.Keep(ctx)
 	})
 	g.Go(func() error { return seen.watch(ctx) })
-	g.Go(func() error { return r.Lead(ctx, Term{DB: db, Bus: b, Group: seen.group, Witness: seen.prompt}) })
+	g.Go(func() error {
+		defer resign()
+		return r.Lead(ctx, Term{DB: db, Bus: b, Group: seen.group, Witness: seen.prompt})
+	})
 	return g.Wait()
 }
 

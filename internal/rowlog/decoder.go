@@ -11,8 +11,12 @@ import (
 	"github.com/unstale/unstale/internal/rules"
 )
 
-// pieceBytes is how much of a large transaction is handed on at a time.
-const pieceBytes = 32 << 10
+const (
+	// pieceBytes is how much of a large transaction is handed on at a time.
+	pieceBytes = 32 << 10
+	// warnEvery spaces the log lines about one rule's purges.
+	warnEvery = 10 * time.Second
+)
 
 // decoder turns one stream's events into a feed's batches.
 type decoder struct {
@@ -36,14 +40,15 @@ type decoder struct {
 	tx   transaction
 	out  Batch
 	// lost holds the rules whose rows this transaction has changed unseen.
-	lost map[*rules.Rule]bool
-	xa   prepared
-	key  []byte
+	lost   map[*rules.Rule]bool
+	warned map[*rules.Rule]time.Time
+	xa     prepared
+	key    []byte
 }
 
 func newDecoder(ctx context.Context, s Source, f *Feed, fresh bool) *decoder {
 	return &decoder{
-		Source: s, ctx: ctx, feed: f, tables: map[uint64]*table{}, lost: map[*rules.Rule]bool{},
+		Source: s, ctx: ctx, feed: f, tables: map[uint64]*table{}, lost: map[*rules.Rule]bool{}, warned: map[*rules.Rule]time.Time{},
 		values: &values{ctx: ctx, db: s.DB, offsets: map[int64]int64{}}, xa: prepared{fresh: fresh},
 	}
 }
@@ -70,7 +75,8 @@ func (d *decoder) handle(e *replication.BinlogEvent) error {
 	case *replication.FormatDescriptionEvent:
 		d.format, d.here.offset = e, max(d.here.offset, uint64(h.LogPos))
 	case *replication.GenericEvent:
-		if wasOpen, err := d.open, d.event(h, body.Data); wasOpen || err != nil {
+		wasOpen := d.open
+		if err := d.event(h, body.Data); wasOpen || err != nil {
 			return err
 		}
 	}
@@ -174,9 +180,11 @@ func (d *decoder) lose(r *rules.Rule, why string) {
 	for _, prefix := range r.Purge {
 		d.out.add(&d.out.Prefixes, prefix)
 	}
-	if len(r.Purge) > 0 {
+	if len(r.Purge) > 0 && time.Since(d.warned[r]) > warnEvery {
+		d.warned[r] = time.Now()
 		d.Log.Warn("purging, as the changed rows are not known", "table", r.String(), "reason", why)
-	} else if d.out.Gap == "" {
+	}
+	if len(r.Purge) == 0 && d.out.Gap == "" {
 		d.out.Gap = fmt.Sprintf("%s may have changed in MySQL %s, and its rule has no purge: %s", r, d.DB, why)
 	}
 }

@@ -2,6 +2,7 @@ package rowlog
 
 import (
 	"bytes"
+	"slices"
 	"time"
 	"unicode/utf8"
 
@@ -45,7 +46,7 @@ func (d *decoder) query(t replication.EventType, body []byte) (err error) {
 	if d.tx.several = d.tx.several || s.begins; d.tx.several {
 		return nil
 	}
-	if err := d.commit(); err != nil || !s.redefines {
+	if err := d.commit(); err != nil || !slices.ContainsFunc(append(s.changes, s.defines), d.concerns) {
 		return err
 	}
 	return d.forgetSchema()
@@ -77,6 +78,11 @@ func (d *decoder) apply(s statement) error {
 		}
 	}
 	return nil
+}
+
+// concerns reports whether a table's definition may be part of the schema. Reading that is slow on a server with many tables.
+func (d *decoder) concerns(n name) bool {
+	return n.table != "" && (d.schema == nil || !utf8.ValidString(n.String()) || len(d.schema.cascades[n.folded()]) > 0 || slices.ContainsFunc(d.Rules, n.ruledBy))
 }
 
 func (d *decoder) needSchema() (err error) {

@@ -19,8 +19,10 @@ type statement struct {
 	// changes names the tables whose rows may have changed, and anywhere means all tables.
 	changes  []name
 	anywhere bool
-	// redefines is true if a table's definition changed, and unlinks if a foreign key may have left one of changes.
-	redefines, unlinks bool
+	// defines is the table that was created or altered.
+	defines name
+	// unlinks is true if a foreign key may have left one of changes.
+	unlinks bool
 	// begins is true if rows follow.
 	begins bool
 }
@@ -68,13 +70,13 @@ func (s *statement) create(ws words, home string) {
 	switch {
 	case ws.take("TABLE"):
 		ws.skip("IF", "NOT", "EXISTS")
-		if n := ws.name(home); replaces && !temporary {
-			s.changes, s.unlinks = []name{n}, true
+		if s.defines = ws.name(home); replaces && !temporary {
+			s.changes, s.unlinks = []name{s.defines}, true
 		}
-		s.redefines, s.anywhere = !temporary, ws.index("SELECT") >= 0
+		s.anywhere = ws.index("SELECT") >= 0
 		s.begins = len(ws) > 1 && ws[len(ws)-2].is("START") && ws[len(ws)-1].is("TRANSACTION")
 	case replaces && ws.take("DATABASE", "SCHEMA"):
-		s.changes, s.redefines = []name{{database: ws.next()}}, true
+		s.changes = []name{{database: ws.next()}}
 	}
 }
 
@@ -84,9 +86,9 @@ func (s *statement) list(ws words, home string) {
 	switch {
 	case ws.take("DATABASE", "SCHEMA"):
 		ws.skip("IF", "EXISTS")
-		s.changes, s.redefines = []name{{database: ws.next()}}, true
+		s.changes = []name{{database: ws.next()}}
 	case ws.take("TABLE", "TABLES"):
-		s.redefines, s.unlinks = true, true
+		s.unlinks = true
 		for {
 			if ws.skip("IF", "EXISTS", "TO", ",", "RESTRICT", "CASCADE"); len(ws) == 0 {
 				return
@@ -99,11 +101,11 @@ func (s *statement) list(ws words, home string) {
 func (s *statement) alter(ws words, home string, whole bool) {
 	ws.take("ONLINE")
 	changes := ws.take("IGNORE") || !whole
-	if s.redefines = ws.take("TABLE"); !s.redefines {
+	if !ws.take("TABLE") {
 		return
 	}
 	ws.skip("IF", "EXISTS")
-	subject := ws.name(home)
+	s.defines = ws.name(home)
 	for _, clause := range ws.clauses() {
 		if keepsRows(clause) {
 			continue
@@ -120,7 +122,7 @@ func (s *statement) alter(ws words, home string, whole bool) {
 		}
 	}
 	if changes {
-		s.changes = append(s.changes, subject)
+		s.changes = append(s.changes, s.defines)
 	}
 }
 
@@ -131,10 +133,12 @@ func keepsRows(clause words) bool {
 		return clause.index("PRIMARY") < 0 // which may turn NULL into 0
 	case clause.take("DROP", "RENAME"):
 		return clause.take("INDEX", "KEY", "CHECK", "PRIMARY")
+	case clause.take("REORGANIZE"):
+		return clause.index("IN") < 0 // a list may leave rows out
 	case clause.take("ENGINE"):
 		clause.take("=")
 		return clause.take("InnoDB")
 	}
 	return len(clause) == 0 || clause.take("ALTER", "ALGORITHM", "LOCK", "COMMENT", "AUTO_INCREMENT", "ROW_FORMAT", "FORCE", "ENABLE", "DISABLE",
-		"ANALYZE", "OPTIMIZE", "REBUILD", "REORGANIZE", "COALESCE", "PARTITION", "REMOVE")
+		"ANALYZE", "OPTIMIZE", "REBUILD", "COALESCE", "PARTITION", "REMOVE")
 }

@@ -78,7 +78,10 @@ func (s *MySQLServer) flags() []string {
 	}
 	if s.options.NoBinlog {
 		flags = append(flags, "--skip-log-bin")
-	} else if !s.options.NoGTID {
+	}
+	if s.options.NoBinlog || s.options.NoGTID {
+		flags = append(flags, "--gtid-mode=OFF")
+	} else {
 		flags = append(flags, "--gtid-mode=ON", "--enforce-gtid-consistency=ON")
 	}
 	if s.options.FullSize {
