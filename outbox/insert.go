@@ -3,6 +3,7 @@ package outbox
 import (
 	"database/sql"
 	"fmt"
+	"maps"
 	"slices"
 )
 
@@ -59,12 +60,13 @@ func (in *insertion) reread(tuples []tuple, known rowSet, result sql.Result) (ro
 	// A statement's ids are one step apart, unless a larger one that it gives comes in between.
 	var (
 		ids           []snippet
+		numbered      []tuple
 		larger, jumps bool
 	)
 	for _, t := range tuples {
 		switch {
 		case in.generated(t):
-			jumps = jumps || larger
+			jumps, numbered = jumps || larger, append(numbered, t)
 			ids = append(ids, raw(fmt.Sprintf("%d+%d*@@auto_increment_increment", first, len(ids))))
 		case len(ids) > 0:
 			v, _ := in.given(t, in.table.auto).value()
@@ -85,6 +87,14 @@ func (in *insertion) reread(tuples []tuple, known rowSet, result sql.Result) (ro
 	if jumps {
 		return after, in.where(after, l.index, raw(fmt.Sprintf("%s>=%d", l.left[0], first)), ownOnly)
 	}
+	if len(in.table.key.parts) > 1 {
+		// A search by part of a key locks the gap after it, where the next writer's rows go.
+		whole, own := in.with(numbered, in.table.auto, ids), rowSet{}
+		if err := in.find(own, ownOnly, whole.lookups(whole.tuples, in.table.key)...); err != nil || len(own) == len(ids) {
+			maps.Copy(after, own)
+			return after, err
+		}
+	}
 	return after, in.find(after, ownOnly, l)
 }
 
@@ -103,6 +113,7 @@ func (in *insertion) expected(tuples []tuple, known rowSet) []lookup {
 // skips the remaining indexes once it has enough rows, unless that is negative.
 func (in *insertion) conflicts(into rowSet, tuples []tuple, lock string, enough int) error {
 	for _, i := range in.table.unique {
+		in.searched = i
 		if err := in.find(into, lock, in.lookups(tuples, i)...); err != nil || enough >= 0 && len(into) >= enough {
 			return err
 		}

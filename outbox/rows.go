@@ -30,6 +30,7 @@ type row struct {
 	keys   []string
 	digest uint64 // of all columns
 	next   string // the identity that an UPDATE is expected to give it
+	read   int    // which of the write's reads found it
 }
 
 func (rows rowSet) ids() []snippet {
@@ -76,6 +77,9 @@ func (w *write) find(into rowSet, lock string, lookups ...lookup) error {
 }
 
 func (w *write) where(into rowSet, index string, condition snippet, lock string) error {
+	if w.dialect == mysql {
+		condition = condition.inlined(true)
+	}
 	hint := ""
 	if index != "" {
 		hint = "/*+ INDEX(t " + index + ") */ " // or a small table is scanned, and all of it locked
@@ -94,6 +98,7 @@ func (w *write) read(into rowSet, hint string, next, from snippet, lock string, 
 		digest     = fnv.New64a()
 		targets    []any
 	)
+	w.reads++
 	query := cat(raw("SELECT "+hint+"*,"), w.id(nil), raw(" AS unstale_id,"), next, raw(" AS unstale_next FROM "), from, raw(lock))
 	return w.each(query, func(rows *sql.Rows) error {
 		if len(into) == limit {
@@ -113,12 +118,15 @@ func (w *write) read(into rowSet, hint string, next, from snippet, lock string, 
 		if !id.Valid {
 			return unknown("a row of %s has an invalid date in its primary key", w.table.name)
 		}
+		if into[id.String].read == w.reads {
+			return unknown("the primary key of %s has been altered; try again", w.table.name)
+		}
 		model := reflect.New(w.stmt.Schema.ModelType).Interface()
 		if err := w.scanner.ScanRows(rows, model); err != nil {
 			return fmt.Errorf("outbox: read a row of %s for its CacheKeys: %w", w.table.name, err)
 		}
 		// The model may hand out a buffer that it reuses.
-		into[id.String] = row{slices.Clone(model.(Keyed).CacheKeys()), digest.Sum64(), nextID.String}
+		into[id.String] = row{slices.Clone(model.(Keyed).CacheKeys()), digest.Sum64(), nextID.String, w.reads}
 		return nil
 	})
 }
@@ -126,7 +134,7 @@ func (w *write) read(into rowSet, hint string, next, from snippet, lock string, 
 // each visits the rows of a query. The server's errors come back bare, as the write's own would.
 func (w *write) each(query snippet, visit func(*sql.Rows) error) error {
 	if w.dialect == mysql {
-		query = query.inlined()
+		query = query.inlined(false)
 	}
 	rows, err := w.reader.QueryContext(w.ctx, query.text, query.args...)
 	if err != nil {

@@ -89,9 +89,10 @@ func (s snippet) value() (driver.Value, bool) {
 	return v, err == nil
 }
 
-// inlined replaces the placeholders if all stand for integers or for text that
-// needs no escape in any SQL mode. That saves the round trip of a prepare.
-func (s snippet) inlined() snippet {
+// inlined replaces the placeholders if all stand for integers or, with texts, for
+// text that needs no escape in any SQL mode. That saves the round trip of a prepare.
+// Text is not safe in any expression: arithmetic rounds a literal, but not a parameter.
+func (s snippet) inlined(texts bool) snippet {
 	if len(s.args) == 0 || strings.Count(s.text, "?") != len(s.args) {
 		return s
 	}
@@ -106,7 +107,7 @@ func (s snippet) inlined() snippet {
 		case int64:
 			text.WriteString(" " + strconv.FormatInt(v, 10) + " ")
 		case string:
-			if strings.ContainsFunc(v, func(r rune) bool { return r < ' ' || r > '~' || r == '\'' || r == '\\' }) {
+			if !texts || strings.ContainsFunc(v, func(r rune) bool { return r < ' ' || r > '~' || r == '\'' || r == '\\' }) {
 				return s
 			}
 			text.WriteString(" '" + v + "' ")

@@ -53,7 +53,7 @@ func (d dialect) lockSubqueries(s snippet) snippet {
 			terms[i].text = "(" + d.lockSubqueries(term.inside()).text + ")"
 		case term.is("SELECT"):
 			start = i
-		case term.is("UPDATE", "SHARE"):
+		case i > 0 && terms[i-1].is("FOR", "IN") && term.is("UPDATE", "SHARE"):
 			start = -1
 		case start >= 0 && term.text == "":
 			terms[i-1].text += shared

@@ -45,6 +45,11 @@ func (i index) texts() []string {
 	return texts
 }
 
+// plain reports whether the index is of whole columns that statements fill.
+func (i index) plain() bool {
+	return !slices.ContainsFunc(i.parts, func(p part) bool { return p.column == nil || p.column.computed || p.prefix > 0 })
+}
+
 // describe reads the table's definition afresh.
 func (w *write) describe(s *statement) error {
 	t := &table{name: s.target(), columns: map[string]*column{}}
@@ -78,8 +83,10 @@ func (d dialect) literal(c *column, value snippet) snippet {
 		return value.within("quote(", ")")
 	}
 	switch c.kind {
-	case "tinyint", "smallint", "mediumint", "int", "bigint", "decimal", "bit", "year":
-		return value.within("CONCAT((", ")+0)")
+	case "tinyint", "smallint", "mediumint", "int", "bigint":
+		return value.within("CONCAT(CAST(", " AS DECIMAL(20)))") // adding 0 to text would round it to a double
+	case "decimal", "bit", "year":
+		return c.cast(value).within("CONCAT((", ")+0)")
 	case "float", "double":
 		return value.within("CONCAT((", ")+0e0)")
 	case "date", "datetime", "timestamp", "time":

@@ -10,7 +10,10 @@ import (
 // that was committed since under READ COMMITTED, one that NOW() has reached,
 // another choice for LIMIT.
 func (w *write) update(s *statement) (snippet, error) {
-	returning := seek(s.rest, "RETURNING")
+	returning := len(s.rest) - 1
+	if w.dialect == sqlite { // on MySQL it can name a column
+		returning = seek(s.rest, "RETURNING")
+	}
 	order := min(returning, seek(s.rest, "ORDER", "LIMIT"))
 	where := min(order, seek(s.rest, "WHERE"))
 	set := min(where, seek(s.rest, "SET"))

@@ -35,7 +35,11 @@ func (in *insertion) updates() bool {
 // so that any two writers of new rows deadlock.
 func (in *insertion) overwrite(tuples []tuple) (sql.Result, error) {
 	seen, known := in.peek(tuples), rowSet{}
-	if err := in.find(known, exclusive, in.byID(seen.ids())); err != nil {
+	locks := []lookup{in.byID(seen.ids())}
+	if len(tuples) == 1 && len(seen) == 1 && in.searched.plain() {
+		locks = in.lookups(tuples, in.searched) // the index before the row, as other writers lock them
+	}
+	if err := in.find(known, exclusive, locks...); err != nil {
 		return nil, err
 	}
 	try := in.tryUpsert
@@ -49,9 +53,14 @@ func (in *insertion) overwrite(tuples []tuple) (sql.Result, error) {
 		if !errors.Is(err, errStranger) {
 			return result, err
 		}
+		blind := len(known) == 0
 		switch progress, err := in.learn(known, tuples, enough); {
 		case err != nil:
 			return nil, err
+		case blind && len(tuples) == 1 && len(known) == 1:
+			if result, err := in.aim(tuples, known); !errors.Is(err, errStranger) {
+				return result, err
+			}
 		case progress:
 		case len(tuples) > 1:
 			return in.halves(tuples)
@@ -59,6 +68,24 @@ func (in *insertion) overwrite(tuples []tuple) (sql.Result, error) {
 			return nil, unknown("it collides with a row of %s that has none of its unique values; set them in Go, not in a trigger", in.table.name)
 		}
 	}
+}
+
+// aim repeats an upsert of one tuple with the primary key of the row that it met.
+// The first attempt locked the gap where its own row would have gone, and so may a
+// rival's have: to insert there again could deadlock.
+func (in *insertion) aim(tuples []tuple, known rowSet) (sql.Result, error) {
+	key := in.table.key.parts
+	bare := strings.NewReplacer(" ", "", "`", "", `"`, "").Replace
+	if in.replace || len(key) > 1 || !in.table.key.plain() || !in.searched.plain() ||
+		strings.Contains(bare(strings.ToLower(cat(in.tail...).text)), bare(strings.ToLower("values("+key[0].text+")"))) {
+		return nil, errStranger
+	}
+	collides := "" // a trigger may have changed the values by which the row was found
+	for _, name := range in.searched.texts() {
+		collides += " AND " + in.table.name + "." + name + "<=>VALUES(" + name + ")"
+	}
+	aimed := in.with(tuples, key[0].column, known.ids())
+	return aimed.upsert(aimed.tuples, known, collides)
 }
 
 // peek guesses, without locks, which rows are in the way. A wrong guess, or none,
@@ -82,6 +109,7 @@ func (in *insertion) peek(tuples []tuple) rowSet {
 		w.reader, w.ctx = db, ctx
 	}
 	_ = aside.conflicts(seen, tuples, unlocked, len(tuples)) // a lasting fault comes back from the write
+	in.searched = aside.searched
 	return seen
 }
 
@@ -103,10 +131,10 @@ func (in *insertion) learn(known rowSet, tuples []tuple, enough int) (bool, erro
 
 func (in *insertion) tryUpsert(tuples []tuple, known rowSet) (sql.Result, error) {
 	if len(tuples) == 1 || len(known) == 0 {
-		return in.upsert(tuples, known)
+		return in.upsert(tuples, known, "")
 	}
 	return in.atomically("unstale_upsert", func() (sql.Result, error) {
-		result, err := in.upsert(tuples, known)
+		result, err := in.upsert(tuples, known, "")
 		if errors.Is(err, ErrUnknownRows) {
 			return nil, errStranger // a later tuple may have overwritten an earlier one's keys
 		}
@@ -114,14 +142,15 @@ func (in *insertion) tryUpsert(tuples []tuple, known rowSet) (sql.Result, error)
 	})
 }
 
-func (in *insertion) upsert(tuples []tuple, known rowSet) (sql.Result, error) {
+// upsert lets the statement update only known rows that meet a further condition, if any.
+func (in *insertion) upsert(tuples []tuple, known rowSet, also string) (sql.Result, error) {
 	l := in.byID(known.ids())
 	for i, name := range l.left {
 		l.left[i] = in.table.name + "." + name
 	}
 	// The column keeps the sum from being a constant, which MySQL could compute with no conflict.
 	column, at := l.left[0], seek(in.tail, "UPDATE")+1
-	guard := in.condition(l).within(" "+column+"=IF("+tripwire+"+100*("+column+"<=>"+column+" AND NOT(", ")),"+column+","+column+"),")
+	guard := in.condition(l).within(" "+column+"=IF("+tripwire+"+100*("+column+"<=>"+column+" AND NOT(", also+")),"+column+","+column+"),")
 	result, err := in.send(in.text(tuples, cat(in.tail[:at]...), guard, cat(in.tail[at:]...)))
 	if err != nil && strings.Contains(err.Error(), "("+tripwire+" +") {
 		return nil, errStranger

@@ -2,6 +2,7 @@ package outbox
 
 import (
 	"database/sql"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -25,6 +26,7 @@ type insertion struct {
 	tail     []snippet // what follows the values
 
 	redescribed bool
+	searched    index // the last in which conflicts were sought
 	firstID     int64 // the first id that MySQL generated
 }
 
@@ -193,6 +195,20 @@ func (in *insertion) settleKeys() error {
 		}
 	}
 	return nil
+}
+
+// with returns a copy of the statement for some tuples, in which a column has other values.
+func (in *insertion) with(tuples []tuple, c *column, values []snippet) *insertion {
+	out := *in
+	out.columns, out.position, out.tuples = slices.Clone(in.columns), maps.Clone(in.position), nil
+	for _, t := range tuples {
+		out.tuples = append(out.tuples, slices.Clone(t))
+	}
+	at := out.include(c)
+	for i, value := range values {
+		out.tuples[i][at] = value
+	}
+	return &out
 }
 
 // include adds a column to the statement if it is not there, and returns its position.

@@ -30,6 +30,7 @@ type write struct {
 	reader  gorm.ConnPool // tx, except in a peek
 	table   *table
 	keys    []string
+	reads   int
 
 	// written is whether rows may have changed.
 	written bool

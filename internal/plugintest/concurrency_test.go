@@ -62,6 +62,7 @@ func TestOldRowsAreCurrentWhateverTheSnapshot(t *testing.T) {
 		"owner_id IN (SELECT id FROM owners WHERE name = 'new')",
 		"owner_id IN (SELECT id FROM owners WHERE name = 'new' UNION SELECT id FROM tags WHERE id = 9)",
 		"owner_id IN (SELECT id FROM tags WHERE id = 9 UNION ALL SELECT id FROM owners WHERE name = 'new')",
+		"owner_id IN (SELECT id AS share FROM owners WHERE name = 'new')",
 		"owner_id = (SELECT * FROM (SELECT id FROM owners WHERE name = 'new' ORDER BY id LIMIT 1) o FOR SHARE)",
 	} {
 		s.reset()
@@ -121,6 +122,40 @@ func TestWritersOfDifferentRowsDoNotWaitForEachOther(t *testing.T) {
 	}
 }
 
+func TestCreatorsDoNotWaitForEachOtherWhenTheIDIsPartOfTheKey(t *testing.T) {
+	s := setup{params: "&innodb_lock_wait_timeout=1"}.empty(t)
+	for table, key := range map[string]string{"tenants": "PRIMARY KEY (a, id), KEY (id)", "partitions": "PRIMARY KEY (id, a)"} {
+		s.exec("CREATE TABLE " + table + " (id INT AUTO_INCREMENT, a CHAR(9), b CHAR(9), n INT, " + key + ")")
+		rows := []Record{{A: "x"}, {A: "y"}, {A: "x", N: 1}}
+		s.must(s.db.Transaction(func(tx *gorm.DB) error {
+			return cmp.Or(tx.Table(table).Create(rows[:2]).Error, s.db.Table(table).Create(rows[2:]).Error)
+		}))
+		s.box.Expect("78//0", "79//0", "78//1")
+	}
+}
+
+// An upsert that meets a row by a secondary key locks the end of the primary
+// index, so a second attempt that inserted there would wait, and could deadlock.
+func TestARepeatedUpsertDoesNotWaitForOneOfAnotherRow(t *testing.T) {
+	s := setup{params: "&innodb_lock_wait_timeout=1"}.open(t)
+	tx, rival := s.db.Begin(), s.plain.Begin()
+	defer tx.Rollback()
+	defer rival.Rollback()
+	attempts := 0
+	tx.Statement.ConnPool = &meddler{tx.Statement.ConnPool.(*sql.Tx), func() { // this hides the pool, as if it were full
+		if attempts++; attempts == 2 {
+			s.must(rival.Exec("SELECT id FROM items WHERE id > 999 FOR UPDATE").Error)
+		}
+	}}
+	item := Item{SKU: "b"}
+	done := counting(tx).Create(&item)
+	s.must(cmp.Or(done.Error, tx.Commit().Error))
+	if attempts != 2 || item.ID != 2 || done.RowsAffected != 2 {
+		t.Errorf("%d attempts gave id %d and a count of %d", attempts, item.ID, done.RowsAffected)
+	}
+	s.box.Expect("item:2", "sku:b", "barcode:bb", "items-of:1", "shelf:top:2", "shelf:top:12")
+}
+
 // A Tally has a key for each count, so a missed old or new row leaves a hole.
 type Tally struct {
 	ID   int64
@@ -149,6 +184,7 @@ func TestConcurrentUpsertsNeitherFailNorMissAKey(t *testing.T) {
 						return s.db.Transaction(write)
 					}
 					err = cmp.Or(count(own), count(own), count("hot"),
+						s.db.Model(&Tally{}).Where("name = 'hot'").Update("name", "hot").Error, // it locks the name, then the id
 						s.db.Create([]Tally{{Name: own + "x"}, {Name: own + "y"}}).Error)
 				}
 				return err

@@ -101,6 +101,49 @@ func TestAnUpsertNoticesANewUniqueIndex(t *testing.T) {
 	s.box.Expect("item:4", "sku:d", "sku:x", "shelf:low:4")
 }
 
+func TestARepeatedUpsertUpdatesOnlyTheRowThatItMeets(t *testing.T) {
+	s := setup{}.empty(t)
+	s.exec("CREATE TABLE records (a INT AUTO_INCREMENT PRIMARY KEY, b CHAR(9) UNIQUE, n INT)", "INSERT INTO records VALUES (1, 'x', 0), (2, 'xx', 0)",
+		"CREATE TRIGGER shorten BEFORE INSERT ON records FOR EACH ROW SET NEW.b = LEFT(NEW.b, 1)")
+	pool, _ := s.db.DB()
+	pool.SetMaxOpenConns(1)
+	err := s.db.Transaction(func(tx *gorm.DB) error { return upsert(tx, "n").Omit("A").Create(&Record{B: "xx", N: 1}).Error })
+	if !errors.Is(err, outbox.ErrUnknownRows) || s.count("records", "n = 1") != 0 {
+		t.Errorf("a row was written: %v", err)
+	}
+}
+
+func TestAWiderPrimaryKeyLosesNoRow(t *testing.T) {
+	s := setup{}.empty(t)
+	s.exec("CREATE TABLE records (a CHAR(9) PRIMARY KEY, b CHAR(9), n INT)")
+	s.must(s.db.Create(&Record{A: "x", B: "x"}).Error)
+	s.exec("ALTER TABLE records DROP PRIMARY KEY, ADD PRIMARY KEY (a, b)", "INSERT INTO records VALUES ('x', 'y', 0)")
+	s.box.Drain()
+	update := func() error { return s.db.Model(&Record{}).Where("b = 'x'").Update("n", 1).Error }
+	if err := update(); !errors.Is(err, outbox.ErrUnknownRows) {
+		t.Errorf("got %v", err)
+	}
+	s.must(update())
+	s.box.Expect("78/78/0", "78/78/1")
+}
+
+func TestAnUpdateMeansWhatItDoesWithoutThePlugin(t *testing.T) {
+	s := setup{}.empty(t)
+	s.exec("CREATE TABLE records (a BIGINT PRIMARY KEY, b CHAR(9), n INT, returning BOOL, balance DECIMAL(30,2))",
+		"INSERT INTO records VALUES (1, '', 0, TRUE, 12345678901234567.02)")
+	records := func() *gorm.DB { return s.db.Model(&Record{}) }
+	for i, done := range []*gorm.DB{
+		records().Where("returning = ?", true).Update("n", 1),
+		records().Where("balance - ? > 0", "12345678901234567.01").Update("n", 2), // decimal types send text
+		records().Where("a = 1").Update("a", "2234567890123456789"),
+	} {
+		if done.Error != nil || done.RowsAffected != 1 {
+			t.Errorf("update %d wrote %d rows: %v", i, done.RowsAffected, done.Error)
+		}
+	}
+	s.box.Expect("31//0", "31//1", "31//2", fmt.Sprintf("%x//2", "2234567890123456789"))
+}
+
 func TestAWriteWhoseRowsCannotBeKnownNeverCommits(t *testing.T) {
 	s := setup{}.open(t)
 	s.exec("CREATE TABLE keyless (a TEXT, b TEXT, n INT)",

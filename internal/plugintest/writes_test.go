@@ -215,10 +215,12 @@ func TestAWriteRecordsTheKeysOfItsOldAndNewRows(t *testing.T) {
 	for name, c := range map[string]struct {
 		setup
 		explicit bool
+		fullPool bool
 		traits   traits
 	}{
 		"MySQL":                      {},
 		"MySQL in a transaction":     {explicit: true, setup: setup{config: gorm.Config{SkipDefaultTransaction: true}}},
+		"MySQL on one connection":    {explicit: true, fullPool: true},
 		"MySQL with PrepareStmt":     {setup: setup{config: gorm.Config{PrepareStmt: true}, params: "&auto_increment_increment=7&auto_increment_offset=3"}},
 		"MySQL with other settings":  {traits: passing, setup: setup{params: "&clientFoundRows=true&interpolateParams=true&transaction_isolation='READ-COMMITTED'"}},
 		"MySQL with other SQL modes": {explicit: true, setup: setup{params: "&sql_mode='ANSI_QUOTES,NO_BACKSLASH_ESCAPES'"}},
@@ -227,6 +229,9 @@ func TestAWriteRecordsTheKeysOfItsOldAndNewRows(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := c.open(t)
+			if pool, _ := s.db.DB(); c.fullPool {
+				pool.SetMaxOpenConns(1)
+			}
 			for _, w := range slices.Concat(creates(), upserts(), updates(), deletes(), associations()) {
 				if w.traits |= c.traits; !c.sqlite || w.traits&mysqlOnly == 0 {
 					t.Run(w.name, func(t *testing.T) { s.in(t).check(w, c.explicit) })
