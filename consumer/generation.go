@@ -31,6 +31,8 @@ type generation struct {
 	commits map[bus.Partition]bus.Commit
 	// firstStart is true if the group has left no trace in Kafka or Redis.
 	firstStart bool
+	// shared is true if the group has other members.
+	shared bool
 
 	// fetching ends first, by end; working ends when what was in flight has had its time.
 	fetching, working context.Context
@@ -64,7 +66,7 @@ func (c *Consumer) runGeneration(ctx context.Context, joined bus.Generation) err
 	for _, p := range g.Partitions {
 		g.workers.Go(func() { g.runPartition(p) })
 	}
-	g.workers.Go(g.watchTopics)
+	g.workers.Go(g.watch)
 	g.commitOften()
 	c.mu.Lock()
 	g.ended = true
@@ -113,6 +115,7 @@ func (g *generation) prepare() (ready bool, err error) {
 	if err != nil {
 		return false, nil //nolint:nilerr // the generation is over
 	}
+	g.shared = len(members) > 1
 	owned := 0
 	for _, m := range members {
 		owned += len(m.Partitions)
@@ -149,9 +152,27 @@ func (g *generation) checkRedisKnown() {
 	}
 }
 
-// watchTopics ends the generation when a topic gains partitions or is recreated.
-func (g *generation) watchTopics() {
+// onOtherRedis reports whether this member's Redis is no kin of the one that it announced, and any repair is over.
+// That is a restart if the other members see the same, and otherwise a name that now leads elsewhere.
+func (g *generation) onOtherRedis() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	var now membership
+	now.describe(g.redis, g.layout)
+	return len(now.Histories) > 0 && !overlap(slices.Concat(now.Histories, now.Parents), g.member.Histories) &&
+		!slices.ContainsFunc(g.partitions, func(p *partition) bool {
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			return p.repairing()
+		})
+}
+
+// watch ends the generation when a topic gains partitions or is recreated, or the members must compare their Redis again.
+func (g *generation) watch() {
 	for retry.Sleep(g.fetching, watchInterval) {
+		if g.shared && g.onOtherRedis() {
+			g.end()
+		}
 		cluster, err := g.bus.Describe(g.fetching)
 		if err != nil {
 			continue // the partitions' workers report an outage

@@ -61,7 +61,7 @@ func (m membership) conflict(group, self string, members []bus.Member) error {
 		if m.Accepted {
 			ours, theirs = slices.Concat(ours, m.Parents), slices.Concat(theirs, other.Parents)
 		}
-		same := m.DB == other.DB && slices.ContainsFunc(ours, func(h string) bool { return slices.Contains(theirs, h) })
+		same := m.DB == other.DB && overlap(ours, theirs)
 		outranked := other.Accepted && !m.Accepted ||
 			other.Accepted == m.Accepted && cmp.Or(cmp.Compare(other.Since, m.Since), cmp.Compare(member.ID, self)) < 0
 		if !same && outranked {
@@ -70,4 +70,8 @@ func (m membership) conflict(group, self string, members []bus.Member) error {
 		}
 	}
 	return nil
+}
+
+func overlap(a, b []string) bool {
+	return slices.ContainsFunc(a, func(history string) bool { return slices.Contains(b, history) })
 }

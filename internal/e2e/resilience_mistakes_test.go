@@ -106,6 +106,26 @@ func TestConsumerOfSameRedisUnderAnotherNameIsAccepted(t *testing.T) {
 	p.requireNoGapAfter("a member joined")
 }
 
+func TestMemberWhoseAddressMovesToAnotherRedisIsRefused(t *testing.T) {
+	t.Parallel()
+	own := testservers.NewRedis(t, testservers.RedisOptions{})
+	p := newPipeline(t, setup{redisURL: own.URL()})
+	p.startBoth()
+	name := testservers.NewProxy(t, own.Addr())
+	moved := p.start("consume", "--redis-url", "redis://"+name.Addr())
+	p.await("it has joined", func() bool { return strings.Contains(moved.Log(), "consuming") })
+	p.awaitMarks(own)
+	stream := numbered("stream:", 3000)
+	p.warm(stream...)
+	stopWriting := p.keepWriting(stream)
+
+	name.Retarget(testservers.NewRedis(t, testservers.RedisOptions{}).Addr())
+	name.Drop()
+	p.awaitExit(moved, 1)
+	p.requireMention(moved.Log(), "another Redis deployment")
+	p.awaitGone(stopWriting()...)
+}
+
 func TestRelayToOtherTopicsIsRefused(t *testing.T) {
 	t.Parallel()
 	p := newPipeline(t, setup{})
