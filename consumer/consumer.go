@@ -39,7 +39,7 @@ type Consumer struct {
 	gen    *generation // nil between generations
 
 	firstDeletes, secondDeletes, purges, repairs, gaps atomic.Uint64
-	openParked, openGaps                               atomic.Int64
+	open                                               atomic.Pointer[ledger.Count]
 }
 
 // New validates cfg. It does not connect.
@@ -50,6 +50,7 @@ func New(cfg Config) (*Consumer, error) {
 	}
 	log := cfg.Logger.With("group", cfg.Group)
 	c := &Consumer{cfg: cfg, log: log, guard: guard(shards.NewCover(cfg.AllowPrefixes)), gate: gate.New(log), parker: newParker(log)}
+	c.open.Store(new(ledger.Count))
 	if c.redis, err = shards.Parse(cfg.RedisURL, cfg.RedisTLS); err != nil {
 		return nil, fmt.Errorf("consumer: RedisURL: %w", err)
 	}
@@ -74,7 +75,7 @@ func (c *Consumer) Run(ctx context.Context) (err error) {
 		return err
 	}
 	defer c.bus.Close()
-	c.member.Since = time.Now().UnixNano()
+	c.member.Since, c.member.Topic, c.member.Allow = time.Now().UnixNano(), c.bus.Deletes, c.cfg.AllowPrefixes
 
 	// The services outlive ctx, so that the last generation can finish its work.
 	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
@@ -127,15 +128,13 @@ func (c *Consumer) tally(ctx context.Context) error {
 	tally := ledger.NewTally(c.log, c.bus, c.cfg.Group)
 	var alarmed time.Time
 	for running := true; running; running = retry.Sleep(ctx, time.Second) {
-		parked, gaps, err := tally.Update(ctx)
+		open, err := tally.Update(ctx)
 		if err != nil {
 			continue // the partitions' workers report an outage
 		}
-		c.openParked.Store(int64(parked))
-		c.openGaps.Store(int64(gaps))
-		if gaps > 0 && time.Since(alarmed) > time.Minute {
+		if c.open.Store(&open); open.Gaps > 0 && time.Since(alarmed) > time.Minute {
 			alarmed = time.Now()
-			c.log.Error("alarm: invalidations may have been lost; see `unstale status`, clear the cache, then run `unstale ack`", "gaps", gaps)
+			c.log.Error("alarm: invalidations may have been lost; see `unstale status`, clear the cache, then run `unstale ack`", "gaps", open.Gaps)
 		}
 	}
 	return nil

@@ -18,7 +18,7 @@ const directAttempts = 12
 // direct deletes in a group's Redis from outside the group. It connects on first use.
 type direct struct {
 	cfg     Config
-	bus     *bus.Bus
+	members []bus.Member
 	deleter *deleter.Deleter
 	self    membership
 
@@ -28,12 +28,12 @@ type direct struct {
 	started bool
 }
 
-func newDirect(cfg Config, b *bus.Bus) (*direct, error) {
+func newDirect(cfg Config, topics bus.Topics, members []bus.Member) (*direct, error) {
 	redis, err := shards.Parse(cfg.RedisURL, cfg.RedisTLS)
 	if err != nil {
 		return nil, fmt.Errorf("consumer: RedisURL: %w", err)
 	}
-	d := &direct{cfg: cfg, bus: b, self: membership{Since: endless}}
+	d := &direct{cfg: cfg, members: members, self: membership{Since: endless, Topic: topics.Deletes}}
 	d.ctx, d.stop = context.WithCancelCause(context.Background())
 	var first sync.Once
 	d.deleter = deleter.New(deleter.Config{
@@ -52,7 +52,7 @@ func (d *direct) close() {
 }
 
 // start refuses a Redis that the group's running members do not use: deleting there would succeed, and help nobody.
-func (d *direct) start(ctx context.Context) error {
+func (d *direct) start() error {
 	d.started = true
 	d.running.Go(func() { d.stop(d.deleter.Run(d.ctx)) })
 	select {
@@ -60,21 +60,13 @@ func (d *direct) start(ctx context.Context) error {
 	case <-d.ctx.Done():
 		return context.Cause(d.ctx)
 	}
-	var members []bus.Member
-	err := bus.Patiently(ctx, d.cfg.Logger, "describe the group", func(ctx context.Context) (err error) {
-		members, err = d.bus.Members(ctx, d.cfg.Group)
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	return d.self.conflict(d.cfg.Group, "", members)
+	return d.self.conflict(d.cfg.Group, "", d.members)
 }
 
 // delete returns, for each event, nil or what Redis's ACL forbade. A Redis that stays down is an error.
 func (d *direct) delete(ctx context.Context, events []event.Event) ([]*deleter.Failure, error) {
 	if !d.started {
-		if err := d.start(ctx); err != nil {
+		if err := d.start(); err != nil {
 			return nil, err
 		}
 	}

@@ -115,16 +115,6 @@ func (g *generation) prepare() (ready bool, err error) {
 	if err != nil {
 		return false, nil //nolint:nilerr // the generation is over
 	}
-	g.shared = len(members) > 1
-	owned := 0
-	for _, m := range members {
-		owned += len(m.Partitions)
-	}
-	if owned != len(all) { // the group's leader saw other topics than we do
-		retry.Sleep(ctx, 200*time.Millisecond)
-		return false, nil
-	}
-
 	g.mu.Lock()
 	conflict := g.member.conflict(g.cfg.Group, g.Member, members)
 	if g.member.disputes++; conflict == nil {
@@ -139,8 +129,22 @@ func (g *generation) prepare() (ready bool, err error) {
 	}
 	if conflict != nil {
 		retry.Sleep(ctx, time.Second)
+		return false, nil
 	}
-	return conflict == nil, nil
+
+	g.shared = len(members) > 1
+	owned := map[bus.Partition]bool{}
+	for _, m := range members {
+		for _, p := range m.Partitions {
+			owned[p] = true
+		}
+	}
+	if i := slices.IndexFunc(all, func(p bus.Partition) bool { return !owned[p] }); i >= 0 { // the group's leader saw other topics than we do
+		g.log.Info("a partition has no owner; joining again", "partition", all[i].String())
+		retry.Sleep(ctx, 200*time.Millisecond)
+		return false, nil
+	}
+	return true, nil
 }
 
 // checkRedisKnown has a member that joined blind join again once it knows its Redis. The caller holds mu.
@@ -177,7 +181,7 @@ func (g *generation) watch() {
 		if err != nil {
 			continue // the partitions' workers report an outage
 		}
-		for _, name := range []string{g.bus.Deletes, g.bus.Delayed} {
+		for _, name := range g.bus.All() {
 			before := g.cluster.Topics[name]
 			if now, ok := cluster.Topics[name]; ok && (now.ID != before.ID || len(now.Partitions) > len(before.Partitions)) {
 				g.end()

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/unstale/unstale/internal/bus"
 	"github.com/unstale/unstale/internal/shards"
@@ -21,6 +22,9 @@ type membership struct {
 	Histories []string `json:"histories"`
 	// Parents are the histories that those continue.
 	Parents []string `json:"parents"`
+	// Topic is the deletes topic. Allow is the guard, for replays that have none of their own.
+	Topic string   `json:"topic"`
+	Allow []string `json:"allow"`
 	// Accepted is true once the member has worked in the group. It and then Since rank the members.
 	Accepted bool  `json:"accepted"`
 	Since    int64 `json:"since"`
@@ -45,16 +49,19 @@ func (c *Consumer) announce() []byte {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.member.describe(c.redis, c.layout)
-	data, _ := json.Marshal(c.member) // it holds nothing that can fail
+	data, _ := json.Marshal(c.member, jsontext.AllowInvalidUTF8(true)) // it holds nothing that can fail
 	return data
 }
 
-// conflict returns an error if a member that outranks m, whose id is self, is known to use another Redis.
+// conflict returns an error if a member that outranks m, whose id is self, is known to use other topics or another Redis.
 func (m membership) conflict(group, self string, members []bus.Member) error {
 	for _, member := range members {
 		var other membership
-		if member.ID == self || json.Unmarshal(member.Announced, &other) != nil || len(m.Histories) == 0 || len(other.Histories) == 0 {
+		if member.ID == self || json.Unmarshal(member.Announced, &other) != nil || !other.outranks(m, cmp.Compare(member.ID, self)) {
 			continue
+		}
+		if other.Topic != m.Topic {
+			return fmt.Errorf("group %s reads other topics: its member on %s reads %s, and this is %s; give each deployment a group of its own", group, member.Host, other.Topic, m.Topic)
 		}
 		// Members see a failover at different times. A newcomer on a related Redis may as well be on a copy that was split off.
 		ours, theirs := m.Histories, other.Histories
@@ -62,11 +69,27 @@ func (m membership) conflict(group, self string, members []bus.Member) error {
 			ours, theirs = slices.Concat(ours, m.Parents), slices.Concat(theirs, other.Parents)
 		}
 		same := m.DB == other.DB && overlap(ours, theirs)
-		outranked := other.Accepted && !m.Accepted ||
-			other.Accepted == m.Accepted && cmp.Or(cmp.Compare(other.Since, m.Since), cmp.Compare(member.ID, self)) < 0
-		if !same && outranked {
+		if !same && len(m.Histories) > 0 && len(other.Histories) > 0 {
 			return fmt.Errorf("group %s serves another Redis deployment: its member on %s uses %s (replication id %s), and this is %s (replication id %s); "+
 				"give each Redis deployment a group of its own", group, member.Host, other.Redis, other.Histories[0], m.Redis, m.Histories[0])
+		}
+	}
+	return nil
+}
+
+func (m membership) outranks(other membership, tie int) bool {
+	if m.Accepted != other.Accepted {
+		return m.Accepted
+	}
+	return cmp.Or(cmp.Compare(m.Since, other.Since), tie) < 0
+}
+
+// guardOf returns the guard of a running member, if any has one.
+func guardOf(members []bus.Member) []string {
+	for _, member := range members {
+		var m membership
+		if json.Unmarshal(member.Announced, &m) == nil && len(m.Allow) > 0 {
+			return m.Allow
 		}
 	}
 	return nil

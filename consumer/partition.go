@@ -1,7 +1,6 @@
 package consumer
 
 import (
-	"fmt"
 	"sync"
 	"time"
 
@@ -23,11 +22,13 @@ type partition struct {
 	// topicID and masters are what the offsets are true of; see [checkpoint.Checkpoint].
 	topicID string
 	masters []string
+	openOn  string
 	// live reads on from the commit. Repair, if not nil, re-reads behind it.
 	live, repair *cursor
 	end          int64 // as last seen
 	fetchErr     error
-	gated        note // the oldest that waits for the replicas, or zero
+	gated        note      // the oldest that waits for the replicas, or zero
+	due          time.Time // of the second deletes that are next
 }
 
 func (g *generation) runPartition(id bus.Partition) {
@@ -76,23 +77,29 @@ func (p *partition) load() (int64, error) {
 		return start, nil
 	}
 
-	at, lost := checkpoint.Of(commit), ""
-	switch p.masters = at.Masters; {
-	case at.Topic != "" && at.Topic != p.topicID:
-		lost = fmt.Sprintf("the topic %s was deleted and created again", p.Topic)
-	case at.Offset < start:
-		lost = fmt.Sprintf("offsets %d to %d of %s expired before they were applied to this Redis", at.Offset, start-1, p.Partition)
-	case at.Offset > end:
-		lost = fmt.Sprintf("%s ends at offset %d, but had reached %d: Kafka lost records", p.Partition, end, at.Offset)
-	default:
+	at := checkpoint.Of(commit)
+	if at.OpenOn == g.cluster.Topics[g.bus.Failed].ID || g.cluster.Need(g.bus.Failed) != nil {
+		p.openOn = at.OpenOn
+	} else if at.OpenOn != "" {
+		if err := g.raiseGap("the topic " + g.bus.Failed + " was deleted while it held parked records or gaps"); err != nil {
+			return 0, err
+		}
+	}
+	p.masters = at.Masters
+	lost := at.Lost(g.cluster, bus.Extent{Partition: p.Partition, Start: start, End: end})
+	if lost == "" {
 		p.predates = at.Predates
 		return at.Offset, nil
 	}
 	if p.delayed && g.cfg.NoSecondDelete {
 		return end, nil
 	}
-	// As a record, the gap survives a crash, and gets a second delete and a repair like any other.
-	return start, g.bus.SendTwice(g.fetching, g.log, bus.Record{Group: g.cfg.Group}.Holding(event.Event{Gap: lost}))
+	return start, g.raiseGap(lost)
+}
+
+// raiseGap sends the group a record. So the gap survives a crash, and gets a second delete and a repair like any other.
+func (g *generation) raiseGap(reason string) error {
+	return g.bus.SendTwice(g.fetching, g.log, bus.Record{Group: g.cfg.Group}.Holding(event.Event{Gap: reason}))
 }
 
 // checkpoint is what is done. The caller holds mu.

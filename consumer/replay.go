@@ -55,26 +55,37 @@ func (o ReplayOptions) validate() error {
 }
 
 func (o ReplayOptions) chooses(e ledger.Entry) bool {
-	return (len(o.Causes) == 0 || slices.Contains(o.Causes, e.Cause)) && !e.At.Before(o.Since) && (o.Until.IsZero() || e.At.Before(o.Until))
+	return e.Matches(o.Causes, o.Since, o.Until)
 }
 
 // Replay tries again what cfg.Group or a relay had parked when it started, and
 // remembers what succeeded. It deletes the group's keys in cfg's Redis itself,
-// under cfg's guard, so the result is known. Records that still fail stay
-// parked, and are no error: see [ReplayResult.Failed].
+// so the result is known, under cfg's guard or else that of the group's running
+// members. Records that still fail stay parked, and are no error: see [ReplayResult.Failed].
 func Replay(ctx context.Context, cfg Config, o ReplayOptions) (ReplayResult, error) {
 	s, err := newSender(cfg, o)
 	if err != nil {
 		return ReplayResult{}, err
 	}
 	defer s.bus.Close()
-	r := &replayer{sender: s, guard: guard(shards.NewCover(cfg.AllowPrefixes)), settled: ledger.Places{}}
 	snapshot, err := ledger.Open(ctx, s.cfg.Logger, s.bus)
 	if err != nil {
 		return s.result, err
 	}
+	var members []bus.Member
+	err = bus.Patiently(ctx, s.cfg.Logger, "describe the group", func(ctx context.Context) (err error) {
+		members, err = s.bus.Members(ctx, s.cfg.Group)
+		return err
+	})
+	if err != nil {
+		return s.result, err
+	}
+	if len(cfg.AllowPrefixes) == 0 {
+		cfg.AllowPrefixes = guardOf(members)
+	}
+	r := &replayer{sender: s, guard: guard(shards.NewCover(cfg.AllowPrefixes)), settled: ledger.Places{}}
 	if !o.DryRun && !o.Discard {
-		if r.redis, err = newDirect(s.cfg, s.bus); err != nil {
+		if r.redis, err = newDirect(s.cfg, s.bus.Topics, members); err != nil {
 			return s.result, err
 		}
 		defer r.redis.close()

@@ -32,6 +32,12 @@ func (p *partition) report(h health) checkpoint.Checkpoint {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	at := p.checkpoint()
+	if open := p.g.open.Load(); !p.delayed && p.ID == 0 && open.TopicID != "" && open.TopicID == p.g.cluster.Topics[p.g.bus.Failed].ID {
+		if p.openOn = ""; open.Parked+open.Gaps > 0 {
+			p.openOn = open.TopicID
+		}
+	}
+	at.OpenOn = p.openOn
 	if p.delayed {
 		at.DelayMillis, at.Alarm = p.g.cfg.SecondDeleteDelay.Milliseconds(), h.gateErr != nil
 	}
@@ -50,6 +56,8 @@ func (p *partition) report(h health) checkpoint.Checkpoint {
 		at.Blocked = fmt.Sprintf("deleting again what Redis lost, up to offset %d", p.repair.until)
 	case p.gated.ticket > 0 && time.Since(p.gated.at) > slow:
 		at.Blocked = "waiting for the replica " + strings.Join(p.g.gate.Behind(p.gated.ticket), ", ")
+	case time.Until(p.due) > slow: // after a rebalance, records that are older than the delay wait for it again
+		at.Progress = uint64(time.Now().Unix())
 	}
 	if h.paused && at.Blocked != "" {
 		at.Blocked = "paused, as the retry set is full: " + at.Blocked
@@ -59,11 +67,11 @@ func (p *partition) report(h health) checkpoint.Checkpoint {
 
 // Stats may be called at any time.
 func (c *Consumer) Stats() Stats {
-	h := c.health()
+	h, open := c.health(), c.open.Load()
 	s := Stats{
 		FirstDeletes: c.firstDeletes.Load(), SecondDeletes: c.secondDeletes.Load(), Purges: c.purges.Load(),
 		Retries: h.Retries, Parked: c.parker.parked.Load(), Repairs: c.repairs.Load(), Gaps: c.gaps.Load(),
-		RetrySetBytes: h.Bytes, Paused: h.paused, OpenParked: int(c.openParked.Load()), OpenGaps: int(c.openGaps.Load()),
+		RetrySetBytes: h.Bytes, Paused: h.paused, OpenParked: open.Parked, OpenGaps: open.Gaps,
 	}
 	s.ReplicasDown, _ = c.gate.Trouble()
 	c.mu.Lock()

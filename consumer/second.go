@@ -45,11 +45,12 @@ func (p *partition) consumeWhenDue(from int64) {
 		}
 	})
 	for n := range replicated {
-		if g.cfg.NoSecondDelete {
-			p.mu.Lock()
+		p.mu.Lock()
+		if p.due = n.at.Add(g.cfg.SecondDeleteDelay); g.cfg.NoSecondDelete {
 			p.live.next = n.end
-			p.mu.Unlock()
-		} else if !retry.Sleep(ctx, time.Until(n.at.Add(g.cfg.SecondDeleteDelay))) || !p.live.read(n.end) {
+		}
+		p.mu.Unlock()
+		if !retry.Sleep(ctx, time.Until(p.due)) || !p.live.read(n.end) {
 			return
 		}
 	}

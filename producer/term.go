@@ -7,14 +7,13 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/unstale/unstale/event"
 	"github.com/unstale/unstale/internal/bus"
 	"github.com/unstale/unstale/internal/database"
 	"github.com/unstale/unstale/internal/relay"
 	"github.com/unstale/unstale/outbox"
+	"github.com/unstale/unstale/retry"
 )
-
-// routeState names the value in which the leader says where it publishes.
-const routeState = "relay:topics"
 
 var errOtherTopics = errors.New("each row would reach only one of them; give both relays the same Kafka settings, or stop the other first")
 
@@ -70,13 +69,13 @@ func (r *Relay) term(ctx context.Context, b *bus.Bus, seen *witness) error {
 
 // standBy waits for the lease, and returns where this relay publishes. A relay
 // that cannot reach Kafka does not ask for the lease.
-func (r *Relay) standBy(ctx context.Context, b *bus.Bus, db *database.DB, lease *database.Lease, seen *witness) (string, error) {
+func (r *Relay) standBy(ctx context.Context, b *bus.Bus, db *database.DB, lease *database.Lease, seen *witness) (route database.Route, err error) {
 	for wait, disputes := 0, 0; ; wait = 1 {
 		cluster, err := b.Describe(ctx)
 		if err != nil {
-			return "", err
+			return route, err
 		}
-		route := fmt.Sprintf("%s, %s and %s on Kafka cluster %s", b.Deletes, b.Delayed, b.Failed, cluster.ID)
+		route = database.Route{Topics: b.Topics, Cluster: cluster.ID}
 		held, err := lease.Acquire(ctx, wait)
 		if r.connected.Store(err == nil); held || err != nil {
 			return route, err
@@ -84,30 +83,44 @@ func (r *Relay) standBy(ctx context.Context, b *bus.Bus, db *database.DB, lease 
 		if wait == 0 {
 			r.log.Info("standing by: another relay leads")
 		}
-		theirs, err := db.State(ctx, routeState)
+		theirs, err := db.Route(ctx)
 		if err != nil {
-			return "", err
+			return route, err
 		}
 		// A new leader announces itself a moment after it takes the lease, and one that
 		// has just been stopped may hold it for three seconds more.
-		if disputes++; theirs == route || theirs == "" {
+		if disputes++; theirs == route || theirs == (database.Route{}) {
 			disputes = 0
 		} else if disputes > 4 {
-			return "", fmt.Errorf("a running relay publishes %s to %s, and this one would publish to %s: %w", db, theirs, route, errOtherTopics)
+			return route, fmt.Errorf("a running relay publishes %s to %s, and this one would publish to %s: %w", db, theirs, route, errOtherTopics)
 		}
 		if err := seen.look(ctx); err != nil {
-			return "", err
+			return route, err
 		}
 	}
 }
 
-func (r *Relay) announce(ctx context.Context, db *database.DB, route string) error {
-	before, err := db.State(ctx, routeState)
+// announce records the route. If it is a new one, the consumers of the old topics hear no more of this database, which is a gap to them.
+func (r *Relay) announce(ctx context.Context, db *database.DB, route database.Route) error {
+	before, err := db.Route(ctx)
 	if err != nil || before == route {
 		return err
 	}
-	if before != "" {
-		r.log.Warn("this database's invalidations now go to other topics", "before", before, "now", route)
+	if before != (database.Route{}) {
+		r.log.Warn("this database's invalidations now go to other topics", "before", before.String(), "now", route.String())
 	}
-	return db.SetState(ctx, routeState, route)
+	if before.Cluster == route.Cluster && before.Deletes != route.Deletes {
+		cfg := PublisherConfig{Kafka: r.cfg.Kafka, Logger: r.log}
+		cfg.Kafka.DeletesTopic, cfg.Kafka.DelayedTopic, cfg.Kafka.FailedTopic = before.Deletes, before.Delayed, before.Failed
+		old, err := NewPublisher(cfg)
+		if err != nil {
+			return err
+		}
+		defer old.Close()
+		// Topics that are gone, or closed to this relay, cannot be told.
+		if err := old.Publish(ctx, event.Event{Gap: fmt.Sprintf("a relay now publishes MySQL %s to %s instead", db, route.Deletes)}); err != nil && !retry.IsPermanent(err) {
+			return err
+		}
+	}
+	return db.SetRoute(ctx, route)
 }

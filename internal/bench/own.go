@@ -65,6 +65,7 @@ func Measure(ctx context.Context, on Servers, plan Plan, step func(name string))
 	if err != nil {
 		return result, err
 	}
+	defer context.AfterFunc(ctx, func() { cfg.Logger.Info("interrupted; removing all that is named " + name) })()
 	defer undo("the table and keys", rig.Close)
 	defer undo("the marks", func(ctx context.Context) error { return rig.clients.Unmark(ctx, rig.layout, name) })
 	table := name + "_outbox"

@@ -161,8 +161,8 @@ func (b *Bus) inspect(ctx context.Context) (Cluster, []faultError, error) {
 			"add replicas with kafka-reassign-partitions.sh", cluster.Brokers), "", "")
 		fault(replicas > 1 && minInSync < inSync(cluster.Brokers), "acknowledges records that only one broker has", "min.insync.replicas", "2")
 		fault(replicas > 1 && settings["unclean.leader.election.enable"] == "true", "may elect a leader that lacks acknowledged records", "unclean.leader.election.enable", "false")
+		fault(strings.Contains(settings["cleanup.policy"], "compact"), "is compacted, which drops or refuses records", "cleanup.policy", "delete")
 		if topic != b.Failed {
-			fault(strings.Contains(settings["cleanup.policy"], "compact"), "is compacted, which drops unread records", "cleanup.policy", "delete")
 			continue
 		}
 		for _, limit := range []string{"retention.ms", "retention.bytes"} {

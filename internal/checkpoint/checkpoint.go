@@ -3,6 +3,7 @@
 package checkpoint
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
 
@@ -25,6 +26,8 @@ type Checkpoint struct {
 	Masters []string `json:"masters"`
 	// Predates is the partition's end at the group's first start. A gap raised below it is not this group's.
 	Predates int64 `json:"predates,omitzero"`
+	// OpenOn is the id of the failed topic while the group has open entries on it. Only the first partition of the deletes topic has it.
+	OpenOn string `json:"open_on,omitzero"`
 
 	// The rest is for `unstale status`.
 
@@ -34,8 +37,21 @@ type Checkpoint struct {
 	Blocked string `json:"blocked,omitzero"`
 	// Alarm is true if Blocked is a fault that needs a person even while no work is due.
 	Alarm bool `json:"alarm,omitzero"`
-	// Progress changes while a long purge, which holds Offset still, moves on.
+	// Progress changes while a long purge or delay, which holds Offset still, moves on.
 	Progress uint64 `json:"progress,omitzero"`
+}
+
+// Lost says why the records after c cannot all be read from a partition that has these bounds now. It is empty if they can.
+func (c Checkpoint) Lost(cluster bus.Cluster, now bus.Extent) string {
+	switch {
+	case c.Topic != "" && c.Topic != cluster.Topics[now.Topic].ID:
+		return fmt.Sprintf("the topic %s was deleted and created again", now.Topic)
+	case c.Offset < now.Start:
+		return fmt.Sprintf("offsets %d to %d of %s expired before they were applied to this Redis", c.Offset, now.Start-1, now.Partition)
+	case c.Offset > now.End:
+		return fmt.Sprintf("%s ends at offset %d, but had reached %d: Kafka lost records", now.Partition, now.End, c.Offset)
+	}
+	return ""
 }
 
 // Commit encodes c. Kafka keeps only ASCII metadata whole.

@@ -61,7 +61,7 @@ func (a *app) bench(ctx context.Context, o benchOptions) error {
 		a.log.Info(fmt.Sprintf("[%d/%d] %s", step, plan.Steps(), name))
 	})
 	if err != nil {
-		return err
+		return errors.Join(context.Cause(ctx), err)
 	}
 	if err := a.printBench(result, o.json); err != nil || result.Lost() == 0 {
 		return err

@@ -40,7 +40,7 @@ func (f *filter) check() error {
 }
 
 func (f *filter) matches(e ledger.Entry) bool {
-	return (len(f.causes) == 0 || slices.Contains(f.causes, e.Cause)) && !e.At.Before(f.since) && (f.until.IsZero() || e.At.Before(f.until))
+	return e.Matches(f.causes, f.since, f.until)
 }
 
 func setTime(into *time.Time) func(string) error {

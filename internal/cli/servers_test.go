@@ -84,7 +84,7 @@ func TestKeyOutsideTheGuardIsParkedShownAndReplayed(t *testing.T) {
 	if present(cart) != 1 {
 		t.Fatal("the parked key went too early")
 	}
-	all.expect(0, "replay --json", `"settled":1`, `"remaining":0`)
+	all.expect(0, "replay --json --allow-prefixes cart:", `"settled":1`, `"remaining":0`)
 	if present(cart) != 0 || present("shop:3") != 1 {
 		t.Error("the replay did not delete exactly the parked key")
 	}

@@ -197,7 +197,7 @@ func TestReplayKeepsItsRateAndStopsWhereTheTopicEnded(t *testing.T) {
 	p.sendEach(keys...)
 
 	start := time.Now()
-	replay := p.start("replay", "--json", "--rate", "20")
+	replay := p.start("replay", "--json", "--rate", "20", "--allow-prefixes", "cart:,later")
 	p.await("the replay has begun", func() bool { return len(p.cached(keys...)) < len(keys) })
 	p.must(replay.Freeze())
 	frozen := time.Now()

@@ -75,7 +75,7 @@ func TestGapAlarmHoldsUntilAcknowledged(t *testing.T) {
 	p := stoppedGroup(t)
 	keys := p.publishUnread()
 	p.expireRecords()
-	p.requireMention(p.run(1, "status").Output(), "gap", "Kafka dropped")
+	p.requireMention(p.run(1, "status").Output(), "gap", "expired")
 
 	c := p.startConsumer()
 	p.requireGap("expired")

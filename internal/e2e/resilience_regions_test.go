@@ -56,7 +56,7 @@ func TestEachRegionParksAndReplaysForItself(t *testing.T) {
 	east.requireMention(east.run(0, "failed").Output(), "west:1")
 
 	west.warm("west:1")
-	east.run(0, "replay")
+	east.run(0, "replay", "--allow-prefixes", "west:")
 	east.awaitDrained()
 	west.awaitDrained()
 	east.requireGone("west:1")
@@ -65,7 +65,7 @@ func TestEachRegionParksAndReplaysForItself(t *testing.T) {
 	requireParked(west, 2)
 	west.requireMention(west.run(0, "status").Output(), "2 not-allowed")
 
-	west.run(0, "replay")
+	west.run(0, "replay", "--allow-prefixes", "east:")
 	west.requireGone("east:1")
 	requireParked(west, 0)
 	relay.requireMention(relay.run(0, "status", "--config", file).Output(), filepath.Base(east.dsn), filepath.Base(shard.dsn))

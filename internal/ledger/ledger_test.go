@@ -164,8 +164,8 @@ func TestSettlingBuriesNothingElse(t *testing.T) {
 		for _, e := range f.open(t) {
 			open += e.Origin
 		}
-		if parked, gaps, err := tally.Update(t.Context()); err != nil || open != wantOpen || parked != wantParked || gaps != wantGaps {
-			t.Fatalf("open are %s, of which the group has %d parked and %d gaps; %v", open, parked, gaps, err)
+		if got, err := tally.Update(t.Context()); err != nil || open != wantOpen || got.Parked != wantParked || got.Gaps != wantGaps {
+			t.Fatalf("open are %s, of which the group has %d parked and %d gaps; %v", open, got.Parked, got.Gaps, err)
 		}
 	}
 	expect("01234", 3, 1)

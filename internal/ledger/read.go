@@ -3,6 +3,8 @@ package ledger
 import (
 	"context"
 	"log/slog"
+	"slices"
+	"time"
 
 	"github.com/unstale/unstale/internal/bus"
 )
@@ -83,6 +85,11 @@ func (s *Snapshot) Each(ctx context.Context, visit func([]Entry) error) error {
 // Concerns reports whether the entry is for group to settle: it parked it, or a relay did.
 func (e Entry) Concerns(group string) bool { return e.Group == group || e.Group == "" }
 
+// Matches reports whether the entry has one of the causes, and was parked from since until before until. Zero values match all.
+func (e Entry) Matches(causes []string, since, until time.Time) bool {
+	return (len(causes) == 0 || slices.Contains(causes, e.Cause)) && !e.At.Before(since) && (until.IsZero() || e.At.Before(until))
+}
+
 // Tally follows the topic, and counts one group's open entries.
 type Tally struct {
 	bus                   *bus.Bus
@@ -97,11 +104,17 @@ func NewTally(log *slog.Logger, b *bus.Bus, group string) *Tally {
 	return &Tally{bus: b, log: log, group: group}
 }
 
-// Update reads what is new, and returns the numbers of open parked records and gaps.
-func (t *Tally) Update(ctx context.Context) (parked, gaps int, err error) {
+// Count is a group's open entries on one failed topic.
+type Count struct {
+	TopicID      string
+	Parked, Gaps int
+}
+
+// Update reads what is new.
+func (t *Tally) Update(ctx context.Context) (Count, error) {
 	topicID, extents, err := t.bus.Extents(ctx, t.bus.Failed)
 	if err != nil {
-		return 0, 0, err
+		return Count{}, err
 	}
 	if topicID != t.topicID || t.next == nil {
 		t.topicID, t.next, t.settled, t.parked, t.gaps = topicID, map[int]int64{}, Places{}, Places{}, Places{}
@@ -116,10 +129,10 @@ func (t *Tally) Update(ctx context.Context) (parked, gaps int, err error) {
 			return nil
 		})
 		if err != nil {
-			return 0, 0, err
+			return Count{}, err
 		}
 	}
-	return t.parked.Count(), t.gaps.Count(), nil
+	return Count{topicID, t.parked.Count(), t.gaps.Count()}, nil
 }
 
 func (t *Tally) count(p bus.Partition, r bus.Record) {

@@ -22,7 +22,7 @@ type Master struct {
 	// Slots is empty outside a cluster.
 	Slots []redis.SlotRange
 	// History changes whenever the data may have gone back in time: it is the
-	// start of the replication id. It is empty until the master has answered once.
+	// start of the replication id, with the database number unless that is 0. It is empty until the master has answered once.
 	History string
 	// Parent is the history that this one continues, if Redis knows.
 	Parent string

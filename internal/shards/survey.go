@@ -121,11 +121,16 @@ func refused(err error) bool {
 }
 
 func (m *Master) learn(state map[string]string, db int) {
-	short := func(id string) string { return id[:min(len(id), 10)] }
-	m.History = short(cmp.Or(state["master_replid"], state["run_id"], Blind))
-	if m.Parent = short(state["master_replid2"]); strings.Trim(m.Parent, "0") == "" {
-		m.Parent = ""
+	history := func(id string) string {
+		if strings.Trim(id, "0") == "" {
+			return ""
+		}
+		if id = id[:min(len(id), 10)]; db != 0 { // a delete in one database does nothing for another
+			id += "/" + strconv.Itoa(db)
+		}
+		return id
 	}
+	m.History, m.Parent = cmp.Or(history(state["master_replid"]), history(state["run_id"]), Blind), history(state["master_replid2"])
 	// Readers refill a restarted Redis sooner than anyone can see it empty, so it is enough that it began empty.
 	beganEmpty := m.Parent == "" && state["rdb_last_load_keys_loaded"] == "0" && state["total_net_repl_input_bytes"] == "0" && state["aof_enabled"] == "0"
 	m.Clean = beganEmpty || m.History != Blind && state["db"+strconv.Itoa(db)] == ""

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/unstale/unstale/internal/bus"
 	"github.com/unstale/unstale/internal/database"
 )
 
@@ -25,14 +26,18 @@ func lookAtDatabase(name, dsn string, examine func(*database.DB, *Stage) error) 
 	return stage
 }
 
-func lookAtOutbox(ctx context.Context, dsn string) Stage {
+func lookAtOutbox(ctx context.Context, dsn string, b *bus.Bus) Stage {
 	return lookAtDatabase("outbox", dsn, func(db *database.DB, stage *Stage) error {
 		var led bool
-		first, err := ask(ctx, func(ctx context.Context) (b database.Backlog, err error) {
-			if b, err = db.Backlog(ctx); err == nil {
+		var route database.Route
+		first, err := ask(ctx, func(ctx context.Context) (backlog database.Backlog, err error) {
+			if backlog, err = db.Backlog(ctx); err == nil {
 				led, err = db.Lease(database.RelayLease).Taken(ctx)
 			}
-			return b, database.Refused(err)
+			if err == nil {
+				route, err = db.Route(ctx)
+			}
+			return backlog, database.Refused(err)
 		})
 		if err != nil {
 			return err
@@ -48,6 +53,8 @@ func lookAtOutbox(ctx context.Context, dsn string) Stage {
 		switch {
 		case !led && stage.State != Draining:
 			stage.note(OK, "no relay leads: none is running, or none can reach Kafka")
+		case led && b != nil && route.Deletes != "" && route.Topics != b.Topics:
+			stage.note(Alarm, "its relay publishes to "+route.String()+", which are not these topics")
 		case stage.State == Stuck:
 			stage.note(OK, "a relay leads, but cannot publish or delete the oldest row; its log says why")
 		}

@@ -2,7 +2,6 @@ package status
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/unstale/unstale/internal/bus"
@@ -73,24 +72,11 @@ func (k kafkaLook) measure(ctx context.Context, p bus.Partition) (v verdict, err
 	}
 	if !started {
 		v.at.Offset = start
-	} else if lost := k.lost(p, at, start, end); lost != "" {
+	} else if lost := at.Lost(k.cluster, bus.Extent{Partition: p, Start: start, End: end}); lost != "" { // and no consumer has raised it yet
 		v.state, v.why, v.at.Offset = Gap, lost, start
 	}
 	err = k.backlog(ctx, &v, end, delay)
 	return v, err
-}
-
-// lost finds the gaps that no consumer has raised yet.
-func (k kafkaLook) lost(p bus.Partition, at checkpoint.Checkpoint, start, end int64) string {
-	switch {
-	case at.Topic != "" && at.Topic != k.cluster.Topics[p.Topic].ID:
-		return "the topic was deleted and made again since the group's last commit"
-	case at.Offset < start:
-		return fmt.Sprintf("Kafka dropped %d records of %s that the group had not finished", start-at.Offset, p)
-	case at.Offset > end:
-		return fmt.Sprintf("%s ends at offset %d, below the group's %d, so Kafka has lost records", p, end, at.Offset)
-	}
-	return ""
 }
 
 // backlog fetches the oldest waiting record, since offsets alone would count

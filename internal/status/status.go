@@ -98,7 +98,7 @@ func Look(ctx context.Context, cfg Config) Report {
 	var looks []func() []Stage
 	add := func(look func() Stage) { looks = append(looks, func() []Stage { return []Stage{look()} }) }
 	for _, d := range cfg.Databases {
-		add(func() Stage { return lookAtOutbox(ctx, d.DSN) })
+		add(func() Stage { return lookAtOutbox(ctx, d.DSN, cfg.Bus) })
 		for _, dsn := range d.Replicas {
 			add(func() Stage { return lookAtReplica(ctx, dsn) })
 		}

@@ -158,7 +158,7 @@ func TestCommitsShowAlarmsAndUnraisedGaps(t *testing.T) {
 	d.commit(d.Bus.Delayed, checkpoint.Checkpoint{DelayMillis: 1000, Alarm: true, Blocked: "a replica is down"})
 	expect(t, d.look(), "delayed", Alarm, "a replica is down")
 	d.commit(d.Bus.Deletes, checkpoint.Checkpoint{Topic: "an earlier one"})
-	expect(t, d.look(), "deletes", Gap, "made again")
+	expect(t, d.look(), "deletes", Gap, "created again")
 	d.commit(d.Bus.Deletes, checkpoint.Checkpoint{Offset: 5})
 	expect(t, d.look(), "deletes", Gap, "lost records")
 
