@@ -9,7 +9,7 @@ import (
 	"github.com/unstale/unstale/event"
 	"github.com/unstale/unstale/internal/bus"
 	"github.com/unstale/unstale/internal/deleter"
-	"github.com/unstale/unstale/internal/shards"
+	"github.com/unstale/unstale/internal/keyspace"
 	"github.com/unstale/unstale/internal/status"
 	"github.com/unstale/unstale/internal/testservers"
 )
@@ -22,7 +22,7 @@ func TestFailedShardHoldsUpNoOther(t *testing.T) {
 	shard := cluster.Servers[0]
 	var own, others []string
 	for _, key := range numbered("user:", 300) {
-		if slot := shards.Slot(key); slot < 5000 {
+		if slot := keyspace.Slot(key); slot < 5000 {
 			own = append(own, key)
 		} else if slot > 6000 {
 			others = append(others, key)

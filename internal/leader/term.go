@@ -7,12 +7,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/unstale/unstale/event"
 	"github.com/unstale/unstale/internal/bus"
 	"github.com/unstale/unstale/internal/database"
+	"github.com/unstale/unstale/retry"
 )
-
-// routeState names the value in which the leader says where it publishes.
-func (r *Role) routeState() string { return r.Name + ":topics" }
 
 var errOtherTopics = errors.New("each row would reach only one of them; give both the same Kafka settings, or stop the other first")
 
@@ -57,13 +56,13 @@ func (r *Role) term(ctx context.Context, b *bus.Bus, seen *witness) error {
 
 // standBy waits for the lease, and returns where this process publishes. One
 // that cannot reach Kafka does not ask for the lease.
-func (r *Role) standBy(ctx context.Context, b *bus.Bus, db *database.DB, lease *database.Lease, seen *witness) (string, error) {
+func (r *Role) standBy(ctx context.Context, b *bus.Bus, db *database.DB, lease *database.Lease, seen *witness) (route database.Route, err error) {
 	for wait, disputes := 0, 0; ; wait = 1 {
 		cluster, err := b.Describe(ctx)
 		if err != nil {
-			return "", err
+			return route, err
 		}
-		route := fmt.Sprintf("%s, %s and %s on Kafka cluster %s", b.Deletes, b.Delayed, b.Failed, cluster.ID)
+		route = database.Route{Topics: b.Topics, Cluster: cluster.ID}
 		held, err := lease.Acquire(ctx, wait)
 		if r.Connected.Store(err == nil); held || err != nil {
 			return route, err
@@ -71,30 +70,45 @@ func (r *Role) standBy(ctx context.Context, b *bus.Bus, db *database.DB, lease *
 		if wait == 0 {
 			r.Log.Info("standing by: another " + r.Holder + " leads")
 		}
-		theirs, err := db.State(ctx, r.routeState())
+		theirs, err := db.Route(ctx, r.Name)
 		if err != nil {
-			return "", err
+			return route, err
 		}
 		// A new leader announces itself a moment after it takes the lease, and one that
 		// has just been stopped may hold it for three seconds more.
-		if disputes++; theirs == route || theirs == "" {
+		if disputes++; theirs == route || theirs == (database.Route{}) {
 			disputes = 0
 		} else if disputes > 4 {
-			return "", fmt.Errorf("a running %s publishes %s to %s, and this one would publish to %s: %w", r.Holder, db, theirs, route, errOtherTopics)
+			return route, fmt.Errorf("a running %s publishes %s to %s, and this one would publish to %s: %w", r.Holder, db, theirs, route, errOtherTopics)
 		}
 		if err := seen.look(ctx); err != nil {
-			return "", err
+			return route, err
 		}
 	}
 }
 
-func (r *Role) announce(ctx context.Context, db *database.DB, route string) error {
-	before, err := db.State(ctx, r.routeState())
+// announce records the route. If it is a new one, the consumers of the old topics hear no more of this database, which is a gap to them.
+func (r *Role) announce(ctx context.Context, db *database.DB, route database.Route) error {
+	before, err := db.Route(ctx, r.Name)
 	if err != nil || before == route {
 		return err
 	}
-	if before != "" {
-		r.Log.Warn("this database's invalidations now go to other topics", "before", before, "now", route)
+	if before != (database.Route{}) {
+		r.Log.Warn("this database's invalidations now go to other topics", "before", before.String(), "now", route.String())
 	}
-	return db.SetState(ctx, r.routeState(), route)
+	if before.Cluster == route.Cluster && before.Deletes != route.Deletes {
+		cfg := r.Kafka
+		cfg.DeletesTopic, cfg.DelayedTopic, cfg.FailedTopic = before.Deletes, before.Delayed, before.Failed
+		old, err := bus.Open(cfg)
+		if err != nil {
+			return err
+		}
+		defer old.Close()
+		// Topics that are gone, or closed to this process, cannot be told.
+		gap := event.Event{Gap: fmt.Sprintf("a %s now publishes MySQL %s to %s instead", r.Holder, db, route.Deletes)}
+		if err := old.SendTwice(ctx, r.Log, bus.Record{}.Holding(gap)); err != nil && !retry.IsPermanent(err) {
+			return err
+		}
+	}
+	return db.SetRoute(ctx, r.Name, route)
 }
