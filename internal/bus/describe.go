@@ -5,6 +5,8 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/segmentio/kafka-go"
@@ -42,16 +44,40 @@ func (c Cluster) Need(topics ...string) error {
 	return nil
 }
 
-// Describe asks a broker, never a cache.
+// Describe asks a broker, never a cache. Brokers learn of a new topic at
+// different times, so it asks the others before it reports one as absent.
 func (b *Bus) Describe(ctx context.Context) (Cluster, error) {
-	req, res := kmsg.MetadataRequest{Version: 10}, kmsg.MetadataResponse{}
+	first := b.metadata()
+	if err := b.roundTrip(ctx, describeTimeout, first); err != nil {
+		return Cluster{}, fmt.Errorf("reach Kafka at %s: %w", b.client.Addr, err)
+	}
+	res := first.res.(*kmsg.MetadataResponse)
+	cluster, err := clusterOf(res)
+	if err != nil || cluster.Need(b.All()...) == nil || cluster.Brokers < 2 {
+		return cluster, err
+	}
+	views := make([]Cluster, len(res.Brokers))
+	var wg sync.WaitGroup
+	for i, broker := range res.Brokers {
+		wg.Go(func() {
+			if e := b.metadata(); b.roundTrip(ctx, describeTimeout, toBroker{e, broker.NodeID}) == nil {
+				views[i], _ = clusterOf(e.res.(*kmsg.MetadataResponse)) // a view with an error lacks a topic
+			}
+		})
+	}
+	wg.Wait()
+	if i := slices.IndexFunc(views, func(c Cluster) bool { return c.Need(b.All()...) == nil }); i >= 0 {
+		return views[i], nil
+	}
+	return cluster, nil
+}
+
+func (b *Bus) metadata() *exchange {
+	req := kmsg.MetadataRequest{Version: 10}
 	for _, topic := range b.All() {
 		req.Topics = append(req.Topics, kmsg.MetadataRequestTopic{Topic: &topic})
 	}
-	if err := b.roundTrip(ctx, describeTimeout, &exchange{&req, &res}); err != nil {
-		return Cluster{}, fmt.Errorf("reach Kafka at %s: %w", b.client.Addr, err)
-	}
-	return clusterOf(&res)
+	return &exchange{&req, &kmsg.MetadataResponse{}}
 }
 
 func clusterOf(res *kmsg.MetadataResponse) (Cluster, error) {

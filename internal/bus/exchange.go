@@ -63,6 +63,16 @@ func (t toLeader) Broker(cluster protocol.Cluster) (protocol.Broker, error) {
 	return req.Broker(cluster)
 }
 
+// toBroker is an exchange with one broker.
+type toBroker struct {
+	*exchange
+	id int32
+}
+
+func (t toBroker) Broker(protocol.Cluster) (protocol.Broker, error) {
+	return protocol.Broker{ID: t.id}, nil
+}
+
 func (b *Bus) roundTrip(ctx context.Context, timeout time.Duration, req protocol.Message) error {
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
