@@ -62,15 +62,14 @@ func (r *rig) dropRecords(ctx context.Context, client *kgo.Client) error {
 	return err
 }
 
-// loseCommits promotes a replica that lacks commits which readers may have cached.
+// loseCommits promotes a replica that lacks commits which readers have cached. Kafka is
+// frozen for the primary's last moments, or the second deletes of those commits would mend all.
 func loseCommits(ctx context.Context, r *rig, b blow) error {
 	m, old := &r.mysql, r.mysql.primary
 	r.lost.Store(true)
-	b.hold /= 2
-	return b.during(ctx, m.replica.PauseReceiver, func() error {
-		return inOrder(func() error { return r.awaitWitness(ctx) },
-			old.Kill, m.promote, old.Start, m.rebuild, func() error { return m.rejoin(ctx) })
-	})
+	return inOrder(m.replica.PauseReceiver, func() error { return r.awaitWitness(ctx) },
+		func() error { return b.during(ctx, r.kafka.Freeze, old.Kill) },
+		r.kafka.Thaw, m.promote, old.Start, m.rebuild, func() error { return m.rejoin(ctx) })
 }
 
 // awaitWitness waits until a relay has stored a sighting of a commit made now. A loss that no relay saw is outside the promise.

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/unstale/unstale/internal/bus"
+	"github.com/unstale/unstale/internal/checkpoint"
 	"github.com/unstale/unstale/internal/testservers"
 )
 
@@ -44,13 +46,17 @@ func Memory(ctx context.Context, keys int) (peaks []Peaks, err error) {
 	drained := func() error {
 		return b.awaitZero(ctx, "the topics", func() (int64, error) { return b.unfinished(ctx) })
 	}
+	published := func() error { return b.awaitZero(ctx, "the outbox", b.unpublished) }
+	blocked := func() error {
+		return await(ctx, "the consumer to wait for Redis", func() error { return b.blocked(ctx) })
+	}
 	for _, phase := range []struct {
 		name  string
 		steps []func() error
 	}{
 		{"idle", []func() error{b.fillRedis, b.workers.start, drained}},
 		{"Kafka and Redis down", []func() error{b.redis.Stop, b.kafka.Kill, b.fillOutbox}},
-		{"Kafka back", []func() error{b.kafka.Start, func() error { return b.awaitZero(ctx, "the outbox", b.unpublished) }}},
+		{"Kafka back", []func() error{b.kafka.Start, published, blocked}},
 		{"Redis back", []func() error{b.redis.Start, drained, b.checkRedis}},
 	} {
 		if err := inOrder(append(phase.steps, b.workers.alive)...); err != nil {
@@ -130,6 +136,17 @@ func (b *backlog) unfinished(ctx context.Context) (n int64, err error) {
 		n += x.End - commits[x.Partition].Offset
 	}
 	return n, err
+}
+
+// blocked returns an error unless the consumer holds keys that it cannot delete.
+func (b *backlog) blocked(ctx context.Context) error {
+	commits, _, err := progress(ctx, b.bus)
+	for _, commit := range commits {
+		if strings.Contains(checkpoint.Of(commit).Blocked, b.redis.Addr()) {
+			return nil
+		}
+	}
+	return errors.Join(errors.New("no partition is blocked"), err)
 }
 
 // awaitZero waits for as long as what is left keeps changing.

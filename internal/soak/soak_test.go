@@ -7,13 +7,18 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/redis/go-redis/v9/logging"
+
 	"github.com/unstale/unstale/internal/testservers"
 )
 
-func TestMain(m *testing.M) { testservers.Main(m) }
+func TestMain(m *testing.M) {
+	logging.Disable() // the application's Redis client would report every fault
+	testservers.Main(m)
+}
 
 func TestNoKeyIsStaleAfterAShortSoak(t *testing.T) {
-	result, err := Run(t.Context(), Config{Seed: 1, Faults: 5, Progress: t.Output()})
+	result, err := Run(t.Context(), Config{Seed: 2, Faults: 5, Progress: t.Output()})
 	if errors.Is(err, testservers.ErrUnavailable) {
 		testservers.NewKafka(t, testservers.KafkaOptions{Brokers: 3}) // it skips or fails, as the environment asks
 	}
