@@ -54,7 +54,10 @@ func main() {
 
 func expectFresh(ctx context.Context, cfg soak.Config) error {
 	result, err := soak.Run(ctx, cfg)
-	if fmt.Print(result); err == nil && len(result.Stale) > 0 {
+	if result.Rounds > 0 {
+		fmt.Print(result)
+	}
+	if err == nil && len(result.Stale) > 0 {
 		err = errors.New("the cache is stale")
 	}
 	return err
