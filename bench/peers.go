@@ -71,12 +71,12 @@ func peers(ctx context.Context, o options, names []string) error {
 
 func printPeers(contenders []*contender) error {
 	w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(w, "\tp50 at 200 tx/s\tp50 at 1,000 tx/s\tp99 at 1,000 tx/s\tCOMMIT p50\tbacklog keys/s\tbulk keys/s\tMiB\tnever arrived")
+	fmt.Fprintln(w, "\tp50 at 200 tx/s\tp50 at 1,000 tx/s\tp99 at 1,000 tx/s\tCOMMIT p50 / p99\tbacklog keys/s\tbulk keys/s\tMiB\tnever arrived")
 	byName := map[string]*contender{}
 	for _, c := range contenders {
 		byName[c.name] = c
-		fmt.Fprintf(w, "%s\t%.2f ms\t%.2f ms\t%.2f ms\t%.2f ms\t%.0f\t%.0f\t%.0f\t%d\n", c.label,
-			ms(c.Light.P50), ms(c.Busy.P50), ms(c.Busy.P99), ms(c.Busy.Commit), c.Backlog.KeysPerSecond, c.Bulk.KeysPerSecond, c.mib, c.Lost())
+		fmt.Fprintf(w, "%s\t%.2f ms\t%.2f ms\t%.2f ms\t%.2f / %.2f ms\t%.0f\t%.0f\t%.0f\t%d\n", c.label,
+			ms(c.Light.P50), ms(c.Busy.P50), ms(c.Busy.P99), ms(c.Busy.Commit), ms(c.Busy.CommitP99), c.Backlog.KeysPerSecond, c.Bulk.KeysPerSecond, c.mib, c.Lost())
 	}
 	if u, d := byName[ours], byName[bestPeer]; u != nil && d != nil {
 		fmt.Fprintf(w, "against tuned Debezium\t%.2fx\t%.2fx\t%.2fx\t\t%.1fx\t%.1fx\t%.1fx\t\n", ms(d.Light.P50)/ms(u.Light.P50), ms(d.Busy.P50)/ms(u.Busy.P50),

@@ -20,10 +20,10 @@ import (
 // Config configures a [Relay]. DSN and Kafka.Brokers are required.
 type Config struct {
 	// DSN leads to the primary, such as "app:secret@tcp(127.0.0.1:3306)/shop".
-	// The relay keeps five connections of its own, so it never competes for the application's.
+	// The relay keeps six connections of its own, so it never competes for the application's.
 	DSN   string
 	Kafka Kafka
-	// PollInterval is the time between empty polls, for a second after a write.
+	// PollInterval is the average time between empty polls, for a second after a write.
 	// The default is 1 ms, and the most is 1 s. An idle table is polled every 25 ms at most.
 	PollInterval time.Duration
 	// Logger is [slog.Default] by default.

@@ -17,7 +17,7 @@ import (
 const (
 	// The primary is looked at as soon as rows are read, as a failover loses the
 	// newest commits; but lookPause after the last look at the earliest, and lookAnyway later at the latest.
-	lookPause     = 10 * time.Millisecond
+	lookPause     = 25 * time.Millisecond
 	lookAnyway    = 500 * time.Millisecond
 	storeInterval = 250 * time.Millisecond
 	// partTimeout bounds the last look of a term, and then its last store.

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
@@ -19,6 +20,8 @@ type Latency struct {
 	P50, P99 time.Duration
 	// Commit is the median time that COMMIT itself took.
 	Commit time.Duration
+	// CommitP99 is its 99th percentile, below which no system's P99 can be.
+	CommitP99 time.Duration
 	// Lost counts the keys that were never deleted. The percentiles leave them out.
 	Lost int
 }
@@ -35,7 +38,9 @@ func (r *Rig) Latency(ctx context.Context, s System, rate int, length time.Durat
 		return result, err
 	}
 	sent, commits, start := make([]time.Time, len(keys)), make([]time.Duration, len(keys)), time.Now()
-	pace := func(i int) { time.Sleep(time.Until(start.Add(time.Duration(i) * time.Second / time.Duration(rate)))) }
+	slot := time.Second / time.Duration(rate)
+	// Each transaction begins at a random moment of its slot, so that none falls into step with a system's polls.
+	pace := func(i int) { time.Sleep(time.Until(start.Add(time.Duration(i)*slot + rand.N(slot)))) }
 	err = r.write(ctx, len(keys), pace, func(ctx context.Context, i int, tx *sql.Tx) error {
 		if err := s.Record(ctx, tx, keys[i:i+1]); err != nil {
 			return err
@@ -54,7 +59,7 @@ func (r *Rig) Latency(ctx context.Context, s System, rate int, length time.Durat
 			times, moved = now, time.Now()
 		}
 	}
-	return Latency{P50: Percentile(times, 50), P99: Percentile(times, 99), Commit: Percentile(commits, 50), Lost: len(keys) - len(times)}, ctx.Err()
+	return Latency{P50: Percentile(times, 50), P99: Percentile(times, 99), Commit: Percentile(commits, 50), CommitP99: Percentile(commits, 99), Lost: len(keys) - len(times)}, ctx.Err()
 }
 
 // Percentile sorts values, and returns the one that p percent of them lie below.

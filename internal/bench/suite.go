@@ -63,11 +63,12 @@ func repeat[T any](n int, err *error, round func() (T, error)) (results []T) {
 
 // MedianLatency takes the median of each time, and the sum of the losses.
 func MedianLatency(rounds []Latency) (m Latency) {
-	var p50, p99, commit []time.Duration
+	var p50, p99, commit, commitP99 []time.Duration
 	for _, l := range rounds {
 		p50, p99, commit, m.Lost = append(p50, l.P50), append(p99, l.P99), append(commit, l.Commit), m.Lost+l.Lost
+		commitP99 = append(commitP99, l.CommitP99)
 	}
-	m.P50, m.P99, m.Commit = Percentile(p50, 50), Percentile(p99, 50), Percentile(commit, 50)
+	m.P50, m.P99, m.Commit, m.CommitP99 = Percentile(p50, 50), Percentile(p99, 50), Percentile(commit, 50), Percentile(commitP99, 50)
 	return m
 }
 

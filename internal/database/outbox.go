@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"math"
+	"net"
 	"strconv"
 	"time"
 
@@ -18,15 +19,31 @@ const created = "IFNULL(TIMESTAMPDIFF(MICROSECOND,'1970-01-01',created_at),0)"
 
 // Outbox returns the outbox table of that name, and a function that frees its connection.
 func (db *DB) Outbox(ctx context.Context, name string) (relay.Table, func(), error) {
-	conn, err := db.pool.Conn(ctx)
+	// database/sql and the driver each wake a goroutine to watch a query's context.
+	// Polls are too many for that, so they have none, and are ended by closing their socket.
+	cfg, hangUp := db.cfg.Clone(), func() {}
+	if cfg.Net == "tcp" || cfg.Net == "unix" {
+		cfg.DialFunc = func(ctx context.Context, network, addr string) (net.Conn, error) {
+			socket, err := new(net.Dialer).DialContext(ctx, network, addr)
+			hangUp = func() { _ = socket.Close() }
+			return socket, err
+		}
+	}
+	own := sql.OpenDB(connector{cfg})
+	conn, err := own.Conn(ctx)
 	if err != nil {
-		return relay.Table{}, nil, db.explain(err)
+		return relay.Table{}, nil, errors.Join(db.explain(err), own.Close())
+	}
+	read := db.reader(name, conn.QueryContext)
+	poll := func(ctx context.Context, ids []spans.Span, limit int, visit func(relay.Row) error) error {
+		defer context.AfterFunc(ctx, hangUp)()
+		return read(context.WithoutCancel(ctx), ids, limit, visit)
 	}
 	table := relay.Table{
-		Poll: db.reader(name, conn.QueryContext), Sweep: db.reader(name, db.pool.QueryContext),
+		Poll: poll, Sweep: db.reader(name, db.pool.QueryContext),
 		Delete: func(ctx context.Context, rows []relay.Run) error { return db.deleteRows(ctx, name, rows) },
 	}
-	return table, func() { _ = conn.Close() }, nil
+	return table, func() { _, _ = conn.Close(), own.Close() }, nil
 }
 
 func (db *DB) reader(table string, query func(context.Context, string, ...any) (*sql.Rows, error)) relay.ReadFunc {

@@ -20,6 +20,9 @@ const (
 	activeFor     = time.Second
 	idleInterval  = 25 * time.Millisecond
 	sweepInterval = time.Second
+	// A poll that finds busyRows is repeated at once. The pace follows about the last pollMemory polls.
+	busyRows   = 100
+	pollMemory = 20
 )
 
 // batch is rows on their way through the stages.
@@ -59,10 +62,12 @@ func (b *batch) merge(other *batch) {
 	b.oldest, b.bytes = min(b.oldest, other.oldest), b.bytes+other.bytes
 }
 
-// poll reads new rows: again at once after finding some, and otherwise at an interval.
+// poll reads new rows. Only empty polls are rationed, to one in an interval on
+// average, so the more polls find rows the closer together they all come.
 func (r *relay) poll(ctx context.Context) error {
 	var ids []spans.Span
 	var written time.Time
+	empty := 1.0 // the share of recent polls
 	for r.deletes.awaitRoom(ctx) {
 		start := time.Now()
 		ids = r.ids.recent(ids[:0], start)
@@ -71,13 +76,18 @@ func (r *relay) poll(ctx context.Context) error {
 			return err
 		}
 		r.behind.Store(found.rows == readRows)
-		interval := r.PollInterval
-		if found.news > 0 {
-			written, interval = start, 0
-		} else if start.Sub(written) > activeFor {
-			interval = max(interval, idleInterval)
+		if empty *= 1 - 1.0/pollMemory; found.news == 0 {
+			empty += 1.0 / pollMemory
+		} else {
+			written = start
 		}
-		retry.Sleep(ctx, interval-time.Since(start))
+		switch {
+		case found.news >= busyRows:
+		case start.Sub(written) > activeFor || r.PollInterval > idleInterval:
+			retry.Sleep(ctx, max(r.PollInterval, idleInterval)-time.Since(start))
+		default:
+			nap(time.Duration(float64(r.PollInterval)*max(empty, 0.5)) - time.Since(start))
+		}
 	}
 	return nil
 }
