@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -32,9 +33,9 @@ func wide(ctx context.Context, o options, names []string) error {
 	}
 	err = l.unstale(ctx, func(ctx context.Context, t *trial) error { return t.standard(ctx, "defaults") })
 	for _, s := range scenarios {
-		if err == nil {
-			progress("wide")(s.name)
-			err = s.run(l, ctx)
+		progress("wide")(s.name)
+		if failure := s.run(l, ctx); failure != nil {
+			err = errors.Join(err, fmt.Errorf("%s: %w", s.name, failure))
 		}
 	}
 	return err
