@@ -26,9 +26,10 @@ const (
 
 func peers(ctx context.Context, o options, names []string) error {
 	contenders, err := choose([]*contender{
-		{name: "debezium", label: "Debezium, defaults", start: startDebezium(false)},
 		{name: bestPeer, label: "Debezium, tuned", start: startDebezium(true)},
 		{name: ours, label: "unstale, defaults", start: startUnstale()},
+		{name: "after-commit", label: "unstale, AfterCommit", start: startAfterCommit},
+		{name: "debezium", label: "Debezium, defaults", start: startDebezium(false)},
 		{name: "watermill", label: "Watermill, defaults", start: startWatermill("defaults"), slow: true},
 		{name: "watermill-tuned", label: "Watermill, tuned", start: startWatermill("tuned"), slow: true},
 	}, func(c *contender) string { return c.name }, names)
@@ -51,7 +52,7 @@ func peers(ctx context.Context, o options, names []string) error {
 		}
 		plan := o.plan
 		if c.slow {
-			plan.Rounds, plan.Backlog, plan.Bulk = 1, 10_000, 10_000
+			plan.Rounds, plan.Backlog, plan.Bulk = 1, 5_000, 5_000
 		}
 		err = l.try(ctx, l.redis.URL(), c.start, func(ctx context.Context, t *trial) (err error) {
 			if c.Result, err = t.Run(ctx, t.System, plan, progress(c.name)); err == nil {

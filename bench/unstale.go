@@ -2,10 +2,16 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/redis/go-redis/v9"
+	gormmysql "gorm.io/driver/mysql"
+	"gorm.io/gorm"
+
+	"github.com/unstale/unstale/cache"
 	"github.com/unstale/unstale/internal/bench"
 	"github.com/unstale/unstale/internal/testservers"
 	"github.com/unstale/unstale/outbox"
@@ -27,6 +33,25 @@ func startUnstale(env ...string) func(context.Context, *trial) error {
 		}
 		return err
 	}
+}
+
+// startAfterCommit is startUnstale with writers that also delete right after their commit.
+func startAfterCommit(ctx context.Context, t *trial) error {
+	c, err := cache.New(redis.NewClient(&redis.Options{Addr: t.lab.redis.Addr()}), cache.Config{})
+	if err != nil {
+		return err
+	}
+	db, err := gorm.Open(gormmysql.New(gormmysql.Config{Conn: t.DB}))
+	if err != nil {
+		return err
+	}
+	t.Transact = func(ctx context.Context, update, key string, committing func()) error {
+		return db.WithContext(ctx).Transaction(func(tx *gorm.DB) error {
+			defer committing()
+			return errors.Join(tx.Exec(update).Error, outbox.Add(tx, key))
+		})
+	}
+	return errors.Join(db.Use(outbox.Plugin{AfterCommit: c.Delete}), startUnstale()(ctx, t))
 }
 
 func (t *trial) start(args ...string) (*testservers.Program, error) {

@@ -2,7 +2,6 @@ package bench
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -39,16 +38,15 @@ func (r *Rig) Latency(ctx context.Context, s System, rate int, length time.Durat
 	}
 	sent, commits, start := make([]time.Time, len(keys)), make([]time.Duration, len(keys)), time.Now()
 	slot := time.Second / time.Duration(rate)
-	// Each transaction begins at a random moment of its slot, so that none falls into step with a system's polls.
-	pace := func(i int) { time.Sleep(time.Until(start.Add(time.Duration(i)*slot + rand.N(slot)))) }
-	err = r.write(ctx, len(keys), pace, func(ctx context.Context, i int, tx *sql.Tx) error {
-		if err := s.Record(ctx, tx, keys[i:i+1]); err != nil {
-			return err
+	err = r.write(ctx, len(keys), func(ctx context.Context, i int, update string) error {
+		// Each transaction begins at a random moment of its slot, so that none falls into step with a system's polls.
+		time.Sleep(time.Until(start.Add(time.Duration(i)*slot + rand.N(slot))))
+		defer func() { commits[i] = time.Since(sent[i]) }()
+		committing := func() { sent[i] = time.Now() }
+		if s.Transact != nil {
+			return s.Transact(ctx, update, keys[i], committing)
 		}
-		sent[i] = time.Now()
-		err := tx.Commit()
-		commits[i] = time.Since(sent[i])
-		return err
+		return r.transact(ctx, s, update, keys[i:i+1], committing)
 	})
 	if err != nil {
 		return result, err

@@ -31,6 +31,9 @@ const (
 type System struct {
 	// Record writes one invalidation row for each key.
 	Record func(ctx context.Context, tx *sql.Tx, keys []string) error
+	// Transact, if set, runs a whole transaction of the latency workload in place of Record:
+	// the update, the key's invalidation, a call of committing, and the commit.
+	Transact func(ctx context.Context, update, key string, committing func()) error
 	// Freeze and Thaw stop and resume the process that reads MySQL.
 	Freeze, Thaw func() error
 	// Settle, if set, returns once earlier work can no longer disturb a measurement.
@@ -136,24 +139,15 @@ func (r *Rig) each(ctx context.Context, keys []string, queue func(redis.Pipeline
 	return nil
 }
 
-// write runs transactions 0 to n-1 on all writers. Each updates a row, and then calls finish, which commits.
-func (r *Rig) write(ctx context.Context, n int, before func(i int), finish func(ctx context.Context, i int, tx *sql.Tx) error) error {
+// write calls transact with 0 to n-1 on all writers, and with a statement that updates the writer's row.
+func (r *Rig) write(ctx context.Context, n int, transact func(ctx context.Context, i int, update string) error) error {
 	g, ctx := errgroup.WithContext(ctx)
+	quiet := context.WithoutCancel(ctx) // a context that can end costs a goroutine for each transaction
 	for w := range Writers {
 		update := fmt.Sprintf("UPDATE %s SET n = n + 1 WHERE id = %d", r.table, w)
 		g.Go(func() error {
 			for i := w; i < n && ctx.Err() == nil; i += Writers {
-				before(i)
-				quiet := context.WithoutCancel(ctx) // a context that can end costs a goroutine for each transaction
-				tx, err := r.DB.BeginTx(quiet, nil)
-				if err != nil {
-					return err
-				}
-				if _, err = tx.ExecContext(quiet, update); err == nil {
-					err = finish(quiet, i, tx)
-				}
-				if err != nil {
-					_ = tx.Rollback()
+				if err := transact(quiet, i, update); err != nil {
 					return err
 				}
 			}
@@ -163,14 +157,27 @@ func (r *Rig) write(ctx context.Context, n int, before func(i int), finish func(
 	return g.Wait()
 }
 
+func (r *Rig) transact(ctx context.Context, s System, update string, keys []string, committing func()) error {
+	tx, err := r.DB.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	if _, err = tx.ExecContext(ctx, update); err == nil {
+		err = s.Record(ctx, tx, keys)
+	}
+	if err != nil {
+		_ = tx.Rollback()
+		return err
+	}
+	committing()
+	return tx.Commit()
+}
+
 // Commit records the keys as fast as the writers can, so many in each transaction.
 func (r *Rig) Commit(ctx context.Context, s System, keys []string, perTransaction int) error {
 	chunks := slices.Collect(slices.Chunk(keys, perTransaction))
-	return r.write(ctx, len(chunks), func(int) {}, func(ctx context.Context, i int, tx *sql.Tx) error {
-		if err := s.Record(ctx, tx, chunks[i]); err != nil {
-			return err
-		}
-		return tx.Commit()
+	return r.write(ctx, len(chunks), func(ctx context.Context, i int, update string) error {
+		return r.transact(ctx, s, update, chunks[i], func() {})
 	})
 }
 
