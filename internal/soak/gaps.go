@@ -12,6 +12,7 @@ import (
 
 	"github.com/unstale/unstale/internal/bus"
 	"github.com/unstale/unstale/internal/database"
+	"github.com/unstale/unstale/internal/leader"
 	"github.com/unstale/unstale/internal/testservers"
 )
 
@@ -85,7 +86,7 @@ func (r *rig) awaitWitness(ctx context.Context) error {
 	}
 	return await(ctx, "a relay to see the primary", func() error {
 		anchor := bus.Partition{Topic: r.bus.Failed}
-		commits, err := r.bus.Committed(ctx, r.bus.Deletes+".relay."+id, []bus.Partition{anchor})
+		commits, err := r.bus.Committed(ctx, leader.Group(r.bus, r.source(), id), []bus.Partition{anchor})
 		if err != nil {
 			return err
 		}

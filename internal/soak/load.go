@@ -42,7 +42,7 @@ type load struct {
 	gorm             *gorm.DB
 	redis            redis.UniversalClient
 	readers          readers
-	noOutbox         bool
+	noOutbox, binlog bool
 	// dying makes writers end between their commit and their own delete.
 	dying atomic.Bool
 
@@ -53,7 +53,7 @@ type load struct {
 }
 
 func newLoad(r *rig) (l *load, err error) {
-	l = &load{redis: r.redis.connect(), noOutbox: r.noOutbox, random: rand.New(rand.NewPCG(r.Seed, 1))}
+	l = &load{redis: r.redis.connect(), noOutbox: r.noOutbox, binlog: r.Binlog, random: rand.New(rand.NewPCG(r.Seed, 1))}
 	l.readers = &cacheAside{redis: l.redis}
 	return l, inOrder(func() error { return r.keep(l.redis, nil) }, func() error {
 		l.primary, err = openDB(r.mysql.primaryDSN())
@@ -88,9 +88,9 @@ const numbers = "(WITH RECURSIVE d(n) AS (SELECT 0 UNION ALL SELECT n+1 FROM d W
 
 // createRows makes the table. A row's version is the time of its write, so no value ever comes back.
 func (l *load) createRows(ctx context.Context) error {
-	_, err := l.primary.ExecContext(ctx, "CREATE TABLE items (id INT PRIMARY KEY, version BIGINT NOT NULL)")
+	_, err := l.primary.ExecContext(ctx, fmt.Sprintf("CREATE TABLE items (id INT PRIMARY KEY, version BIGINT NOT NULL, block INT AS (id DIV %d))", blockRows))
 	if err == nil {
-		_, err = l.primary.ExecContext(ctx, "INSERT INTO items SELECT n, ? FROM "+numbers+" WHERE n < ? ORDER BY n", time.Now().UnixMicro(), rowCount)
+		_, err = l.primary.ExecContext(ctx, "INSERT INTO items (id, version) SELECT n, ? FROM "+numbers+" WHERE n < ? ORDER BY n", time.Now().UnixMicro(), rowCount)
 	}
 	return err
 }
@@ -182,7 +182,7 @@ func (l *load) write(ctx context.Context, ids []int, random *rand.Rand) error {
 	err := tx.Exec("UPDATE items SET version = ? WHERE id IN ?", time.Now().UnixMicro(), ids).Error
 	count, prefixes := len(keys), 0
 	switch how := random.IntN(200); {
-	case err != nil || l.noOutbox:
+	case err != nil || l.noOutbox || l.binlog:
 	case how == 0:
 		count, prefixes, err = 1, 1, outbox.AddPrefix(tx, blockPrefix(ids[0]))
 	case how%2 == 0:

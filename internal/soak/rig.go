@@ -56,19 +56,18 @@ func (r *rig) start(ctx context.Context) error {
 	if r.env = append(r.env, r.settings...); r.PurgeOnGap {
 		r.env = append(r.env, "UNSTALE_PURGE_ON_GAP="+keyPrefix)
 	}
-	if err := r.run("migrate"); err != nil {
+	if err := errors.Join(r.addRules(), r.run("migrate")); err != nil {
 		return err
 	}
 	// One relay and one consumer reach Kafka through proxies, so that they alone can be cut off.
 	for _, brokers := range [][]string{r.kafka.ProxiedBrokers(), r.kafka.Brokers()} {
 		flag := "--kafka-brokers=" + strings.Join(brokers, ",")
-		r.relays, r.consumers = append(r.relays, r.worker("relay", flag)), append(r.consumers, r.worker("consume", flag))
+		r.relays, r.consumers = append(r.relays, r.worker(r.source(), flag)), append(r.consumers, r.worker("consume", flag))
 	}
 	if r.load, err = newLoad(r); err != nil {
 		return err
 	}
-	return inOrder(r.relays.start, r.consumers.start,
-		func() error { return r.load.createRows(ctx) },
+	return inOrder(func() error { return r.load.createRows(ctx) }, r.relays.start, r.consumers.start,
 		func() error { return r.verify(ctx, &Result{}) },
 		func() error { return r.snapshot(ctx) })
 }

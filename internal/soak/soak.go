@@ -31,6 +31,8 @@ type Config struct {
 	Faults, Invalidations int
 	// Cluster chooses Redis Cluster rather than Sentinel.
 	Cluster bool
+	// Binlog has writers record nothing, and puts binlog readers in the place, and under the faults, of the relays.
+	Binlog bool
 	// PurgeOnGap leaves gaps to the consumers. Without it the soak purges and runs `unstale ack`.
 	PurgeOnGap bool
 	// Without names one of [Mechanisms] to turn off.

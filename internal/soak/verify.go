@@ -84,12 +84,15 @@ func (r *rig) readCache(ctx context.Context, quiet shards.Layout) (cached map[in
 
 // probe commits an outbox row for a key that nobody caches.
 func (r *rig) probe() error {
+	if r.Binlog { // nothing would take the row away
+		return r.mysql.primary.Exec("USE "+testservers.MySQLDatabase, "BEGIN", "INSERT INTO items (id, version) VALUES (-1, 0)", "DELETE FROM items WHERE id = -1", "COMMIT")
+	}
 	return r.mysql.primary.Exec("INSERT INTO " + outboxTable + " (cache_key) VALUES ('" + probeKey + "')")
 }
 
 // awaitQuiet waits until all four workers are back and claim to have nothing left to do. It never looks at a cached key.
 func (r *rig) awaitQuiet(ctx context.Context) (layout shards.Layout, err error) {
-	if err := inOrder(r.probe, func() error { return r.mysql.catchUp(ctx) }); err != nil {
+	if err := inOrder(r.probe, func() error { return r.mysql.catchUp(ctx) }, func() error { return r.awaitCheckpoint(ctx) }); err != nil {
 		return nil, err
 	}
 	waiting := "SELECT 1 FROM " + outboxTable
