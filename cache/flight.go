@@ -6,7 +6,8 @@ import (
 	"time"
 )
 
-// flightSpacing is the longest that a flight waits for the one before it.
+// flightSpacing is the longest that a flight waits for the one before it. It does
+// wait for the one before that, so loads of a slow key do not pile up.
 const flightSpacing = 100 * time.Millisecond
 
 // A flight resolves one key for all the readers in this process that joined it
@@ -17,6 +18,8 @@ type flight[K comparable, V any] struct {
 	item  *item[K, V]
 	begun bool
 	done  chan struct{}
+	// ahead is the done of the flight before, if there was one.
+	ahead chan struct{}
 }
 
 type flights[K comparable, V any] struct {
@@ -37,7 +40,9 @@ func (l *Loader[K, V]) fly(ctx context.Context, it *item[K, V]) (*item[K, V], er
 			all.last = map[K]*flight[K, V]{}
 		}
 		f = &flight[K, V]{item: it, begun: before == nil, done: make(chan struct{})}
-		all.last[it.arg] = f
+		if all.last[it.arg] = f; before != nil {
+			f.ahead = before.done
+		}
 		go l.runFlight(f, before, it.arg)
 	}
 	all.mu.Unlock()
@@ -67,6 +72,13 @@ func (l *Loader[K, V]) runFlight(f, before *flight[K, V], arg K) {
 		close(f.done)
 	}()
 	if before != nil {
+		if before.ahead != nil {
+			select {
+			case <-before.ahead:
+			case <-before.done:
+			case <-time.After(l.Client.cfg.LoadTimeout): // it ignores its context
+			}
+		}
 		select {
 		case <-before.done:
 		case <-time.After(flightSpacing):

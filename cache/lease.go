@@ -55,7 +55,7 @@ func (l *Loader[K, V]) takeLeases(ctx context.Context, items []*item[K, V]) (loa
 	var invocations []invocation
 	for _, it := range items {
 		if !it.stamped {
-			load = append(load, it)
+			load, it.unstored = append(load, it), true
 			continue
 		}
 		data := entry{kind: lease, at: time.Now().UnixMilli(), stamp: it.stamp}.encode()
@@ -70,6 +70,7 @@ func (l *Loader[K, V]) takeLeases(ctx context.Context, items []*item[K, V]) (loa
 		}
 		switch {
 		case failure != nil: // as when Redis is full
+			it.unstored = true
 			l.counts.redisErrors.Add(1)
 		case result == lost:
 			beaten = append(beaten, it)
@@ -105,12 +106,12 @@ func (l *Loader[K, V]) fill(ctx context.Context, items []*item[K, V]) (behind []
 		it.mine = nil
 	}
 	results, err := l.Client.redis.run(ctx, append(invocations, extensions...))
-	if err != nil {
-		l.counts.redisErrors.Add(1)
-		return nil
-	}
 	for i, it := range asked {
-		if n, err := results[i].Int(); err != nil {
+		n, failure := 0, err
+		if err == nil {
+			n, failure = results[i].Int()
+		}
+		if it.unstored = failure != nil; it.unstored {
 			l.counts.redisErrors.Add(1)
 		} else if n == refused {
 			behind = append(behind, it)

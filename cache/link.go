@@ -15,6 +15,8 @@ const (
 	// The breaker opens after tripAfter failures in a row, and tries Redis again after openFor.
 	tripAfter = 5
 	openFor   = time.Second
+	// fairChance is the least that Redis must have been given to answer in.
+	fairChance = 10 * time.Millisecond
 	// A call has one more timeout for each commandsPerTimeout commands.
 	commandsPerTimeout = 2000
 )
@@ -87,11 +89,12 @@ func answered(err error) bool {
 // still be running, so the caller must leave alone whatever op writes.
 func (l *link) call(ctx context.Context, commands int, op func(context.Context, redis.UniversalClient) error) (err error) {
 	_, refusal := l.breaker.Execute(func() (_ struct{}, verdict error) {
-		before := l.successes.Load()
+		before, start := l.successes.Load(), time.Now()
 		switch err = l.bounded(ctx, commands, op); {
 		case answered(err):
 			l.successes.Add(1)
-		case ctx.Err() != nil:
+		case errors.Is(ctx.Err(), context.Canceled) || ctx.Err() != nil && time.Since(start) < fairChance:
+			// A caller's deadline counts otherwise, or short ones would keep the breaker from ever opening.
 			return struct{}{}, errExcused
 		case l.successes.Load() != before:
 			err = fmt.Errorf("%w, %w", err, errQueued)
@@ -106,9 +109,11 @@ func (l *link) call(ctx context.Context, commands int, op func(context.Context, 
 }
 
 func (l *link) bounded(ctx context.Context, commands int, op func(context.Context, redis.UniversalClient) error) error {
+	deadline, hurried := ctx.Deadline()
+	hurried = hurried && time.Until(deadline) < l.timeout
 	ctx, cancel := context.WithTimeout(ctx, l.timeout*time.Duration(1+commands/commandsPerTimeout))
 	defer cancel()
-	if l.quick != nil && commands < commandsPerTimeout {
+	if l.quick != nil && commands < commandsPerTimeout && !hurried {
 		return op(ctx, l.quick)
 	}
 	done := make(chan error, 1)

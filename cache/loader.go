@@ -156,7 +156,13 @@ func (l *Loader[K, V]) GetMany(ctx context.Context, args []K) (map[K]V, error) {
 		}
 	}
 	l.lookUp(ctx, items)
-	if misses := unfinished(slices.Clone(items)); len(misses) > 0 && ctx.Err() == nil {
+	for _, it := range items {
+		if it.done {
+			note(it.arg, it.value, it.err)
+		}
+	}
+	misses := unfinished(items)
+	if len(misses) > 0 && ctx.Err() == nil {
 		done := make(chan struct{})
 		go func() { // it holds leases, so it goes on if the caller leaves
 			defer close(done)
@@ -170,7 +176,7 @@ func (l *Loader[K, V]) GetMany(ctx context.Context, args []K) (map[K]V, error) {
 	if err := ctx.Err(); err != nil {
 		return values, err
 	}
-	for _, it := range items {
+	for _, it := range misses {
 		value, err := l.answer(ctx, it)
 		note(it.arg, value, err)
 	}

@@ -34,6 +34,8 @@ type item[K comparable, V any] struct {
 	done  bool
 	value V
 	err   error
+	// unstored is true if Redis failed to take what was loaded.
+	unstored bool
 	// encoded is the value's bytes, if it has any.
 	encoded []byte
 }
@@ -64,7 +66,7 @@ func (l *Loader[K, V]) read(ctx context.Context, items []*item[K, V]) {
 	var tags map[string]*redis.StringCmd
 	var err error
 	if !l.Client.bypass.Load() {
-		if replies, tags, err = l.fetch(ctx, items); err != nil && ctx.Err() == nil {
+		if replies, tags, err = l.fetch(ctx, items); err != nil && !errors.Is(ctx.Err(), context.Canceled) {
 			l.counts.redisErrors.Add(1)
 		}
 	}

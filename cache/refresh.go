@@ -136,5 +136,9 @@ func (l *Loader[K, V]) refresh(ctx context.Context, args []K) error {
 	if i := slices.IndexFunc(missing, failed); i >= 0 {
 		return missing[i].err
 	}
-	return l.reload(ctx, cached)
+	err := l.reload(ctx, cached)
+	if i := slices.IndexFunc(items, func(it *item[K, V]) bool { return it.unstored }); i >= 0 && err == nil {
+		err = fmt.Errorf("cache: Refresh: Redis did not store %q; it may be full", items[i].key)
+	}
+	return err
 }

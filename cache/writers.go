@@ -71,7 +71,8 @@ func versionText(version uint64) string { return fmt.Sprintf("%020d", version) }
 // Raise says that the row now has at least this version; for a deleted row, give
 // one more than its last. Call it after the commit. For an hour, older versions
 // are then neither stored nor returned, even if Load reads a lagging replica:
-// Get tries again for Config.MaxWait, and then fails with [ErrBehind].
+// Get tries again for Config.MaxWait, and then fails with [ErrBehind]. Other
+// processes' local tiers drop the old version when Redis's report reaches them.
 func (l *Loader[K, V]) Raise(ctx context.Context, arg K, version uint64) error {
 	if err := l.ready(); err != nil {
 		return err

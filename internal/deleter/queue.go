@@ -124,6 +124,7 @@ func (q *queue) fail(err error) {
 		p.attempts++
 		exhausted := q.d.cfg.MaxAttempts > 0 && p.attempts >= q.d.cfg.MaxAttempts
 		if exhausted && len(p.targets) > 0 {
+			q.d.unfed = q.d.unfed || q.routes.layout.FilterKeeper().Filters.Covers(p.targets)
 			p.job.fail(true, fmt.Errorf("after %d attempts: %w", p.attempts, err), q.event(p.targets))
 		} else if len(p.targets) > 0 && p.job.Source.Err() == nil {
 			return false

@@ -54,7 +54,11 @@ type load struct {
 
 func newLoad(r *rig) (l *load, err error) {
 	l = &load{redis: r.redis.connect(), noOutbox: r.noOutbox, binlog: r.Binlog, random: rand.New(rand.NewPCG(r.Seed, 1))}
-	l.readers = &cacheAside{redis: l.redis}
+	if l.readers = (&cacheAside{redis: l.redis}); r.Cache {
+		if l.readers, err = newLeased(l.redis); err != nil {
+			return nil, err
+		}
+	}
 	return l, inOrder(func() error { return r.keep(l.redis, nil) }, func() error {
 		l.primary, err = openDB(r.mysql.primaryDSN())
 		return r.keep(l.primary, err)

@@ -33,6 +33,8 @@ type Config struct {
 	Cluster bool
 	// Binlog has writers record nothing, and puts binlog readers in the place, and under the faults, of the relays.
 	Binlog bool
+	// Cache has readers use package cache, not a plain GET and SET.
+	Cache bool
 	// PurgeOnGap leaves gaps to the consumers. Without it the soak purges and runs `unstale ack`.
 	PurgeOnGap bool
 	// Without names one of [Mechanisms] to turn off.

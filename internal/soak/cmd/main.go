@@ -26,6 +26,7 @@ func main() {
 	pflag.IntVar(&cfg.Faults, "faults", 200, "Go on until there have been so many faults")
 	pflag.IntVar(&cfg.Invalidations, "invalidations", 1_000_000, "Go on until there have been so many invalidations")
 	pflag.BoolVar(&cfg.Cluster, "cluster", false, "Use Redis Cluster, not Sentinel")
+	pflag.BoolVar(&cfg.Cache, "cache", false, "Read through package cache, not with a plain GET and SET")
 	pflag.BoolVar(&cfg.Binlog, "binlog", false, "Invalidate from the binlog, not the outbox; the relays' faults strike its readers")
 	pflag.BoolVar(&cfg.PurgeOnGap, "purge-on-gap", false, "Let the consumers purge after a gap, rather than raise an alarm")
 	pflag.StringSliceVar(&cfg.Only, "only", nil, "Use only these faults: "+strings.Join(soak.Faults(), ", "))
