@@ -80,7 +80,7 @@ func (l *lab) emitAndReplay(ctx context.Context) error {
 		if err := errors.Join(t.Warm(ctx, keys), t.sendSingly(ctx, keys)); err != nil {
 			return err
 		}
-		return t.timed(ctx, "replay of 1,000,000 parked records", keys, "replay")
+		return t.timed(ctx, "replay of 1,000,000 parked records", keys, "replay", "--allow-prefixes", t.name)
 	})
 }
 

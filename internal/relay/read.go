@@ -16,13 +16,9 @@ const (
 	readRows = 10_000
 	// batchBytes ends a batch in the middle of a read, so memory does not depend on the size of rows.
 	batchBytes = 96 << 10
-	// Polls come at the poll interval for activeFor after a write, and then at idleInterval.
-	activeFor     = time.Second
-	idleInterval  = 25 * time.Millisecond
+	// A longer pause than maxNap must heed its context.
+	maxNap        = 10 * time.Millisecond
 	sweepInterval = time.Second
-	// A poll that finds busyRows is repeated at once. The pace follows about the last pollMemory polls.
-	busyRows   = 100
-	pollMemory = 20
 )
 
 // batch is rows on their way through the stages.
@@ -62,12 +58,10 @@ func (b *batch) merge(other *batch) {
 	b.oldest, b.bytes = min(b.oldest, other.oldest), b.bytes+other.bytes
 }
 
-// poll reads new rows. Only empty polls are rationed, to one in an interval on
-// average, so the more polls find rows the closer together they all come.
+// poll reads new rows, and at once again while there is a backlog.
 func (r *relay) poll(ctx context.Context) error {
 	var ids []spans.Span
-	var written time.Time
-	empty := 1.0 // the share of recent polls
+	pace := pacer{interval: r.PollInterval, empty: 1}
 	for r.deletes.awaitRoom(ctx) {
 		start := time.Now()
 		ids = r.ids.recent(ids[:0], start)
@@ -76,17 +70,12 @@ func (r *relay) poll(ctx context.Context) error {
 			return err
 		}
 		r.behind.Store(found.rows == readRows)
-		if empty *= 1 - 1.0/pollMemory; found.news == 0 {
-			empty += 1.0 / pollMemory
-		} else {
-			written = start
-		}
-		switch {
-		case found.news >= busyRows:
-		case start.Sub(written) > activeFor || r.PollInterval > idleInterval:
-			retry.Sleep(ctx, max(r.PollInterval, idleInterval)-time.Since(start))
+		switch pause := pace.after(start, found.news) - time.Since(start); {
+		case found.rows == readRows:
+		case pause > maxNap:
+			retry.Sleep(ctx, pause)
 		default:
-			nap(time.Duration(float64(r.PollInterval)*max(empty, 0.5)) - time.Since(start))
+			nap(pause)
 		}
 	}
 	return nil

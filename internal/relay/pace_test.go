@@ -1,0 +1,29 @@
+package relay
+
+import (
+	"math/rand/v2"
+	"testing"
+	"time"
+)
+
+func TestPollsKeepToTheirBudget(t *testing.T) {
+	const seconds = 20
+	for _, c := range []struct{ writesPerSecond, mostEmpty, leastPolls, mostPolls int }{
+		{0, 50, 20, 50}, {10, 1000, 900, 1100}, {200, 1000, 1100, 1300}, {1000, 1000, 1500, 2000}, {20_000, 1000, 240, 300},
+	} {
+		random, pace, start := rand.New(rand.NewPCG(1, 1)), pacer{interval: time.Millisecond, empty: 1}, time.Now()
+		polls, empty, write := 0, 0, 0.0
+		for now := time.Duration(0); now < seconds*time.Second; polls++ {
+			rows := 0
+			for ; c.writesPerSecond > 0 && write <= now.Seconds(); rows++ {
+				write += random.ExpFloat64() / float64(c.writesPerSecond)
+			}
+			empty += 1 - min(rows, 1)
+			now += pace.after(start.Add(now), rows)
+		}
+		// The average lags a little behind the truth.
+		if polls, empty = polls/seconds, empty/seconds; empty > c.mostEmpty*101/100 || polls < c.leastPolls || polls > c.mostPolls {
+			t.Errorf("at %d writes a second: %d polls a second, %d of them empty; want %+v", c.writesPerSecond, polls, empty, c)
+		}
+	}
+}
