@@ -31,7 +31,7 @@ type Rule struct {
 	Prefixes []string
 	// Columns, if set, limits updates to those that change one of these or a column of a template.
 	Columns []string
-	// Purge lists the prefixes to purge when rows change unseen, as by TRUNCATE. Without any, that is a gap.
+	// Purge lists the prefixes to purge when rows change unseen, as by TRUNCATE. Unless every template starts with one, that is also a gap.
 	Purge []string
 	// Origin names the rule in messages. The default is its number.
 	Origin string
@@ -78,14 +78,16 @@ func New(cfg Config) (*Reader, error) {
 	if len(cfg.Rules) == 0 {
 		return nil, errors.New("binlog: Rules: there are none")
 	}
+	var specs []rules.Spec
 	for i, spec := range cfg.Rules {
 		spec.Origin = cmp.Or(spec.Origin, fmt.Sprint("rule ", i+1))
 		rule, err := rules.Parse(rules.Spec(spec), server.Login().DBName)
 		if err != nil {
 			return nil, fmt.Errorf("binlog: Rules: %w", err)
 		}
-		r.rules = append(r.rules, rule)
+		r.rules, specs = append(r.rules, rule), append(specs, rules.Spec(spec))
 	}
+	r.role.Rules = rules.Digest(specs)
 	if _, err := r.role.Kafka.Resolve(); err != nil && len(cfg.Kafka.Brokers) > 0 { // a dry run needs none
 		return nil, fmt.Errorf("binlog: Kafka: %w", err)
 	}
@@ -116,7 +118,7 @@ func (r *Reader) DryRun(ctx context.Context, show func(event.Event) error) error
 	defer db.Close()
 	head, err := r.source(db).Check(ctx, r.shared)
 	if err == nil {
-		feed := r.source(db).Follow(ctx, head, true)
+		feed := r.source(db).Follow(ctx, head)
 		defer feed.Close()
 		r.role.Log.Info("watching the binlog; nothing is published")
 		for err == nil {
@@ -136,7 +138,7 @@ func (r *Reader) DryRun(ctx context.Context, show func(event.Event) error) error
 type Stats struct {
 	// Database names the server and database, without the password.
 	Database string
-	// Ready is true while it leads or stands by, and nothing is failing.
+	// Ready is true while it leads, or stands by for a leader with the same rules, and nothing is failing.
 	Ready   bool
 	Leading bool
 	// Keys counts keys and prefixes published, Retries failed publishes, and Gaps those that it raised.

@@ -33,7 +33,7 @@ type flight struct {
 
 // publish reads from a position until ctx ends, the stream fails, or Kafka takes nothing. A batch goes
 // to the deletes topic at once, and then, in order and with others, to the delayed topic. Only then is its checkpoint safe.
-func (t term) publish(ctx context.Context, from rowlog.Position, fresh bool) error {
+func (t term) publish(ctx context.Context, from rowlog.Position) error {
 	t.safe.Store(&from)
 	t.role.Log.Info("leading: reading the binlog", "to", t.Bus.Deletes)
 	t.leading.Store(true)
@@ -55,7 +55,7 @@ func (t term) publish(ctx context.Context, from rowlog.Position, fresh bool) err
 	})
 	g.Go(func() error { return t.keepSaving(sending, &from, published) })
 
-	feed := t.source(t.DB).Follow(ctx, from, fresh)
+	feed := t.source(t.DB).Follow(ctx, from)
 	err := t.publishFirst(ctx, sending, g, feed, flights)
 	if ctx.Err() != nil {
 		err = nil

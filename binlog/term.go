@@ -30,13 +30,13 @@ func (r *Reader) lead(ctx context.Context, lease leader.Term) error {
 	if err != nil {
 		return err
 	}
-	if err = t.publish(ctx, from, fresh); fresh || !errors.Is(err, rowlog.ErrGone) {
+	if err = t.publish(ctx, from); fresh || !errors.Is(err, rowlog.ErrGone) {
 		return err
 	}
 	if from, err = t.skip(ctx, err.Error()); err != nil {
 		return err
 	}
-	return t.publish(ctx, from, true)
+	return t.publish(ctx, from)
 }
 
 // resume returns where to read from. Fresh is true if that is not where anybody left off.

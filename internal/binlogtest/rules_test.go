@@ -127,16 +127,15 @@ func TestStartUpNamesWhatDoesNotFitTheSchema(t *testing.T) {
 
 func TestStartUpNamesTheSettingsAndGrantsToChange(t *testing.T) {
 	t.Parallel()
-	server := testservers.NewMySQL(t, testservers.MySQLOptions{Flags: []string{"--binlog-ignore-db=unlogged"}})
+	server := testservers.NewMySQL(t, testservers.MySQLOptions{})
 	r := newRig(t, server.DSN(), usersRule())
-	r.exec(usersTable, "CREATE DATABASE unlogged", "CREATE TABLE unlogged.users (id INT)",
+	r.exec(usersTable,
 		"SET GLOBAL binlog_format = MIXED", "SET GLOBAL binlog_row_image = MINIMAL", "SET GLOBAL binlog_row_metadata = MINIMAL")
-	r.Rules[0].Table = "*.users"
-	r.refused("binlog_format = 'ROW'", "binlog_row_image = 'FULL'", "binlog_row_metadata = 'FULL'", "does not log the database unlogged")
+	r.refused("binlog_format = 'ROW'", "binlog_row_image = 'FULL'", "binlog_row_metadata = 'FULL'")
 	r.exec("SET GLOBAL binlog_format = ROW", "SET GLOBAL binlog_row_image = FULL", "SET GLOBAL binlog_row_metadata = FULL",
 		"CREATE USER reader IDENTIFIED BY 'hunter2'", "GRANT SELECT, INSERT, UPDATE ON app.unstale_state TO reader")
 
-	r.Rules[0].Table, r.DSN = "users", strings.Replace(r.DSN, "root", "reader:hunter2", 1)
+	r.DSN = strings.Replace(r.DSN, "root", "reader:hunter2", 1)
 	r.refused("GRANT REPLICATION CLIENT ON *.* TO 'reader'@'%'")
 	r.exec("GRANT REPLICATION CLIENT ON *.* TO reader")
 	r.refused("GRANT REPLICATION SLAVE ON *.* TO 'reader'@'%'", "no table matches app.users", "GRANT REFERENCES")

@@ -12,6 +12,7 @@ import (
 
 	"github.com/unstale/unstale/internal/bus"
 	"github.com/unstale/unstale/internal/config"
+	"github.com/unstale/unstale/internal/rules"
 	"github.com/unstale/unstale/internal/status"
 )
 
@@ -32,7 +33,10 @@ func (a *app) status(ctx context.Context, asJSON bool) (err error) {
 	if err := s.NeedOne(config.MySQLDSN, config.KafkaBrokers); err != nil {
 		return err
 	}
-	cfg := status.Config{Databases: s.Databases, Binlog: len(s.Rules) > 0, Group: s.Consumer.Group, Delay: s.Consumer.SecondDeleteDelay}
+	cfg := status.Config{Databases: s.Databases, Group: s.Consumer.Group, Delay: s.Consumer.SecondDeleteDelay}
+	for _, rule := range s.Rules {
+		cfg.Rules = append(cfg.Rules, rules.Spec(rule))
+	}
 	if s.Has(config.KafkaBrokers) {
 		if cfg.Bus, err = bus.Open(bus.Config(s.Kafka)); err != nil {
 			return err

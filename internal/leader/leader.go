@@ -23,12 +23,14 @@ type Role struct {
 	Server             database.Server
 	Kafka              bus.Config
 	Log                *slog.Logger
+	// Rules is a digest of the rules by which it works, if it has any.
+	Rules string
 	// Check is retried at start-up until it passes or shows a wrong set-up.
 	Check func(context.Context, *database.DB) error
 	// Lead works until its context ends or it fails.
 	Lead func(context.Context, Term) error
 
-	// Connected is true while it leads or stands by.
+	// Connected is true while it leads, or stands by for a leader with the same rules.
 	Connected atomic.Bool
 	// Gaps counts the times that invalidations may have been lost.
 	Gaps atomic.Uint64

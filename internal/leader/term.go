@@ -13,6 +13,18 @@ import (
 	"github.com/unstale/unstale/retry"
 )
 
+// OtherRules reports whether the last process to lead in a role had rules with another digest.
+func OtherRules(ctx context.Context, db *database.DB, role, digest string) (bool, error) {
+	if digest == "" {
+		return false, nil
+	}
+	theirs, err := db.State(ctx, role+rulesSuffix)
+	return theirs != "" && theirs != digest, err
+}
+
+// rulesSuffix follows a role in the name of its leader's digest.
+const rulesSuffix = ":rules"
+
 var errOtherTopics = errors.New("each row would reach only one of them; give both the same Kafka settings, or stop the other first")
 
 // term stands by, and then leads, on one primary. It ends with the lease or at
@@ -38,6 +50,9 @@ func (r *Role) term(ctx context.Context, b *bus.Bus, seen *witness) error {
 	if err := r.announce(ctx, db, route); err != nil {
 		return err
 	}
+	if err := r.announceRules(ctx, db); err != nil {
+		return err
+	}
 
 	ctx, resign := context.WithCancel(ctx)
 	defer resign()
@@ -57,6 +72,7 @@ func (r *Role) term(ctx context.Context, b *bus.Bus, seen *witness) error {
 // standBy waits for the lease, and returns where this process publishes. One
 // that cannot reach Kafka does not ask for the lease.
 func (r *Role) standBy(ctx context.Context, b *bus.Bus, db *database.DB, lease *database.Lease, seen *witness) (route database.Route, err error) {
+	var warned bool
 	for wait, disputes := 0, 0; ; wait = 1 {
 		cluster, err := b.Describe(ctx)
 		if err != nil {
@@ -64,9 +80,17 @@ func (r *Role) standBy(ctx context.Context, b *bus.Bus, db *database.DB, lease *
 		}
 		route = database.Route{Topics: b.Topics, Cluster: cluster.ID}
 		held, err := lease.Acquire(ctx, wait)
-		if r.Connected.Store(err == nil); held || err != nil {
+		var differs bool
+		if !held && err == nil {
+			differs, err = OtherRules(ctx, db, r.Name, r.Rules)
+		}
+		if r.Connected.Store(err == nil && !differs); held || err != nil {
 			return route, err
 		}
+		if differs && !warned {
+			r.Log.Error("the leading " + r.Holder + " has other rules, and this one's are not applied until it leads: give both the same rules, or stop the other")
+		}
+		warned = differs
 		if wait == 0 {
 			r.Log.Info("standing by: another " + r.Holder + " leads")
 		}
@@ -85,6 +109,18 @@ func (r *Role) standBy(ctx context.Context, b *bus.Bus, db *database.DB, lease *
 			return route, err
 		}
 	}
+}
+
+// announceRules writes only a change, as each write is logged.
+func (r *Role) announceRules(ctx context.Context, db *database.DB) error {
+	if r.Rules == "" {
+		return nil
+	}
+	before, err := db.State(ctx, r.Name+rulesSuffix)
+	if err != nil || before == r.Rules {
+		return err
+	}
+	return db.SetState(ctx, r.Name+rulesSuffix, r.Rules)
 }
 
 // announce records the route. If it is a new one, the consumers of the old topics hear no more of this database, which is a gap to them.

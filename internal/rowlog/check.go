@@ -11,6 +11,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-mysql-org/go-mysql/replication"
 
+	"github.com/unstale/unstale/internal/database"
 	"github.com/unstale/unstale/internal/rules"
 	"github.com/unstale/unstale/retry"
 )
@@ -51,7 +52,13 @@ func (s Source) Check(ctx context.Context, elsewhere bool) (Position, error) {
 	for _, r := range s.Rules {
 		now.checkRule(r, elsewhere, &f)
 	}
-	now.checkFilters(status[2], status[3], &f)
+	if status[2]+status[3] != "" {
+		note(&f.faults, "the server filters its binlog, and so leaves out a TRUNCATE or ALTER of any table by the session's default database: "+
+			"restart it without --binlog-do-db and --binlog-ignore-db")
+	}
+	if err := s.checkApplied(ctx, head, variables, &f); err != nil {
+		return head, err
+	}
 	if variables["innodb_native_foreign_keys"] != "OFF" { // else the server logs what cascades
 		now.checkCascades(&f)
 	}
@@ -71,7 +78,7 @@ func (s Source) Check(ctx context.Context, elsewhere bool) (Position, error) {
 
 func (s Source) checkSettings(ctx context.Context, head Position, f *findings) (map[string]string, error) {
 	rows, err := s.DB.Texts(ctx, "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('binlog_format', 'binlog_row_image', 'binlog_row_metadata', "+
-		"'rpl_semi_sync_master_enabled', 'rpl_semi_sync_source_enabled', 'innodb_native_foreign_keys')")
+		"'rpl_semi_sync_master_enabled', 'rpl_semi_sync_source_enabled', 'innodb_native_foreign_keys', 'log_replica_updates', 'log_slave_updates', 'wsrep_on')")
 	variables := map[string]string{}
 	for _, row := range rows {
 		variables[row[0]] = row[1]
@@ -89,6 +96,29 @@ func (s Source) checkSettings(ctx context.Context, head Position, f *findings) (
 		note(&f.faults, "semi-synchronous replication hides commits that the binlog already has, and only GTIDs show for how long: set gtid_mode=ON")
 	}
 	return variables, err
+}
+
+// checkApplied refuses a server that is seen to apply other servers' writes without logging them.
+func (s Source) checkApplied(ctx context.Context, head Position, variables map[string]string, f *findings) error {
+	setting := "log_replica_updates"
+	if variables[setting] == "" {
+		setting = "log_slave_updates"
+	}
+	if variables[setting] != "OFF" {
+		return nil
+	}
+	query := "SHOW REPLICA STATUS"
+	if head.kind == mysql.MariaDBFlavor { // where that takes another grant
+		query = "SHOW GLOBAL STATUS WHERE Variable_name = 'Slaves_running' AND Value <> '0'"
+	}
+	sources, err := s.DB.Texts(ctx, query)
+	if database.Number(err) == mysql.ER_PARSE_ERROR { // before MySQL 8.0.22
+		sources, err = s.DB.Texts(ctx, "SHOW SLAVE STATUS")
+	}
+	if len(sources) > 0 || variables["wsrep_on"] == "ON" {
+		note(&f.faults, "the server applies other servers' writes and does not log them: restart it with %s=ON, or if it follows none any more, run RESET REPLICA ALL", setting)
+	}
+	return err
 }
 
 // checkStream asks for the binlog, as grants may come through roles and no list shows them all.
@@ -166,24 +196,13 @@ func (d definition) check(column string, filter rules.Filter, f *findings) {
 	}
 }
 
-func (s *schema) checkFilters(only, ignored string, f *findings) {
-	for _, n := range append(sorted(s.tables), sorted(s.cascades)...) {
-		has := func(list string) bool {
-			return slices.ContainsFunc(strings.Split(list, ","), func(item string) bool { return strings.EqualFold(item, n.database) })
-		}
-		if only != "" && !has(only) || only == "" && has(ignored) {
-			note(&f.faults, "the server does not log the database %s: restart it without --binlog-do-db and --binlog-ignore-db", n.database)
-		}
-	}
-}
-
 func (s *schema) checkCascades(f *findings) {
 	for _, parent := range sorted(s.cascades) {
 		for _, c := range s.cascades[parent] {
 			if _, ok := s.visible[c.parent]; !ok {
 				note(&f.faults, "%s: %s, and the user cannot see what cascades to that table: run GRANT REFERENCES ON %s", c.rule.Origin, c, c.parent)
-			} else if len(c.rule.Purge) == 0 {
-				note(&f.warnings, "%s: %s, and the server logs no rows for that. Each will be a gap, unless the rule gets a purge", c.rule.Origin, c)
+			} else if !c.rule.PurgeCovers() {
+				note(&f.warnings, "%s: %s, and the server logs no rows for that. Each will be a gap, unless the rule gets a purge for all its keys", c.rule.Origin, c)
 			}
 		}
 	}

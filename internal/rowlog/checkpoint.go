@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/url"
-	"slices"
 	"strings"
 	"time"
 
@@ -15,10 +14,6 @@ import (
 
 // Checkpoint keeps a position in Kafka, where it adds nothing to the binlog and
 // outlives the primary: in the commit metadata of groups without members.
-//
-// A long GTID set takes several groups, a page in each, and their commits' offset
-// is the number of pages. Pages are cut between servers' entries, so a save that is
-// interrupted leaves a subset of what is done, which at worst is read again.
 type Checkpoint struct {
 	Bus   *bus.Bus
 	Group string
@@ -28,52 +23,45 @@ func (c Checkpoint) page(n int) string { return fmt.Sprint(c.Group, ".checkpoint
 
 func (c Checkpoint) anchor() bus.Partition { return bus.Partition{Topic: c.Bus.Failed} }
 
-// Save makes one attempt.
-func (c Checkpoint) Save(ctx context.Context, p Position) error {
-	pages := p.encode(bus.MaxMetadataBytes)
-	for n, page := range slices.Backward(pages) {
-		if err := c.Bus.Store(ctx, c.page(n), map[bus.Partition]bus.Commit{c.anchor(): {Offset: int64(len(pages)), Metadata: page}}); err != nil {
-			return err
-		}
+func (c Checkpoint) pages(ctx context.Context) pages {
+	return pages{
+		get: func(n int) (bus.Commit, error) {
+			commits, err := c.Bus.Committed(ctx, c.page(n), []bus.Partition{c.anchor()})
+			return commits[c.anchor()], err
+		},
+		put: func(n int, page bus.Commit) error {
+			return c.Bus.Store(ctx, c.page(n), map[bus.Partition]bus.Commit{c.anchor(): page})
+		},
 	}
-	return nil
+}
+
+// Save makes one attempt. If that is interrupted, the earlier position stays.
+func (c Checkpoint) Save(ctx context.Context, p Position) error {
+	return c.pages(ctx).write(p.encode())
 }
 
 // Load makes one attempt. It returns nil if no position is stored, or none that it understands.
 func (c Checkpoint) Load(ctx context.Context) (*Position, error) {
-	var pages []string
-	for count := int64(1); int64(len(pages)) < count; {
-		commits, err := c.Bus.Committed(ctx, c.page(len(pages)), []bus.Partition{c.anchor()})
-		commit, ok := commits[c.anchor()]
-		if !ok {
-			return nil, err
-		}
-		if pages = append(pages, commit.Metadata); len(pages) == 1 {
-			count = commit.Offset
-		}
-	}
-	return decodePosition(pages), nil
+	text, err := c.pages(ctx).read()
+	return decodePosition(text), err
 }
 
-func (p Position) encode(limit int) []string {
-	pages := []string{fmt.Sprint(p.kind, " ", p.Time.UnixMilli(), " ")}
+// encode ends each list with a comma, so that an empty one is a word too.
+func (p Position) encode() string {
+	text := fmt.Sprintf("%s %d %s, ", p.kind, p.Time.UnixMilli(), strings.Join(p.prepared, ","))
 	if p.gtids == nil {
-		return []string{fmt.Sprintf("%s%s %s %d", pages[0], p.server, url.PathEscape(p.place.file), p.place.offset)}
+		return fmt.Sprintf("%s%s %s %d", text, p.server, url.PathEscape(p.place.file), p.place.offset)
 	}
-	for entry := range strings.SplitSeq(p.gtids.String(), ",") {
-		if len(pages[len(pages)-1])+len(entry) >= limit {
-			pages = append(pages, "")
-		}
-		pages[len(pages)-1] += entry + ","
-	}
-	return pages
+	return text + p.gtids.String() + ","
 }
 
-func decodePosition(pages []string) *Position {
+func decodePosition(encoded string) *Position {
 	var p Position
 	var millis int64
-	text := strings.NewReader(strings.Join(pages, ""))
-	_, err := fmt.Fscan(text, &p.kind, &millis)
+	var prepared string
+	text := strings.NewReader(encoded)
+	_, err := fmt.Fscan(text, &p.kind, &millis, &prepared)
+	p.prepared = strings.FieldsFunc(prepared, func(r rune) bool { return r == ',' })
 	switch p.Time = time.UnixMilli(millis); {
 	case err != nil:
 	case p.kind == byFile:

@@ -46,10 +46,10 @@ type decoder struct {
 	key    []byte
 }
 
-func newDecoder(ctx context.Context, s Source, f *Feed, fresh bool) *decoder {
+func newDecoder(ctx context.Context, s Source, f *Feed) *decoder {
 	return &decoder{
 		Source: s, ctx: ctx, feed: f, tables: map[uint64]*table{}, lost: map[*rules.Rule]bool{}, warned: map[*rules.Rule]time.Time{},
-		values: &values{ctx: ctx, db: s.DB, offsets: map[int64]int64{}}, xa: prepared{fresh: fresh},
+		values: &values{ctx: ctx, db: s.DB, offsets: map[int64]int64{}}, xa: preparedAt(f.at),
 	}
 }
 
@@ -168,6 +168,7 @@ func (d *decoder) commit() error {
 		f := d.feed
 		d.tx.addTo(f.at.gtids)
 		f.last, f.at.Time, f.at.place, f.held = d.tx, d.tx.time, d.here, d.xa.oldest()
+		f.at.prepared = d.xa.ids
 	})
 }
 
@@ -184,8 +185,8 @@ func (d *decoder) lose(r *rules.Rule, why string) {
 		d.warned[r] = time.Now()
 		d.Log.Warn("purging, as the changed rows are not known", "table", r.String(), "reason", why)
 	}
-	if len(r.Purge) == 0 && d.out.Gap == "" {
-		d.out.Gap = fmt.Sprintf("%s may have changed in MySQL %s, and its rule has no purge: %s", r, d.DB, why)
+	if !r.PurgeCovers() && d.out.Gap == "" {
+		d.out.Gap = fmt.Sprintf("%s may have changed in MySQL %s, and its rule has no purge for all its keys: %s", r, d.DB, why)
 	}
 }
 

@@ -86,14 +86,14 @@ type Feed struct {
 	lastGap time.Time
 }
 
-// Follow reads from a position until ctx ends or the feed is closed. Fresh says that nobody has read up to there.
-func (s Source) Follow(ctx context.Context, from Position, fresh bool) *Feed {
+// Follow reads from a position until ctx ends or the feed is closed.
+func (s Source) Follow(ctx context.Context, from Position) *Feed {
 	ctx, stop := context.WithCancel(ctx)
 	f := &Feed{
 		db: s.DB, stop: stop, ended: make(chan struct{}), ready: make(chan struct{}, 1), room: make(chan struct{}, 1),
 		idle: time.NewTicker(idleEvery), at: *from.clone(),
 	}
-	d := newDecoder(ctx, s, f, fresh)
+	d := newDecoder(ctx, s, f)
 	go func() {
 		defer close(f.ended)
 		defer d.close()

@@ -31,6 +31,9 @@ type Position struct {
 	// Without GTIDs:
 	server string
 	place  place
+
+	// prepared names the XA transactions that were read as prepared before it and end after it. It is never changed in place.
+	prepared []string
 }
 
 // place is an offset in one of a server's files.

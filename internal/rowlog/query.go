@@ -33,9 +33,9 @@ func (d *decoder) query(t replication.EventType, body []byte) (err error) {
 		case "START":
 			d.tx.several, d.xa.inside = true, true
 		case "END":
-			d.xa.id = string(id)
+			d.xa.id = shortXID(id)
 		default:
-			return d.settle(string(id), string(verb) == "COMMIT")
+			return d.settle(shortXID(id), string(verb) == "COMMIT")
 		}
 		return nil
 	}
@@ -43,10 +43,10 @@ func (d *decoder) query(t replication.EventType, body []byte) (err error) {
 	if err := d.apply(s); err != nil {
 		return err
 	}
-	if d.tx.several = d.tx.several || s.begins; d.tx.several {
-		return nil
+	if d.tx.several = d.tx.several || s.begins; !d.tx.several {
+		err = d.commit()
 	}
-	if err := d.commit(); err != nil || !slices.ContainsFunc(append(s.changes, s.defines), d.concerns) {
+	if err != nil || !slices.ContainsFunc(append(s.changes, s.defines), d.concerns) {
 		return err
 	}
 	return d.forgetSchema()
@@ -92,7 +92,7 @@ func (d *decoder) needSchema() (err error) {
 	return err
 }
 
-// forgetSchema has the schema read again, once it shows the statement that was just committed.
+// forgetSchema has the schema read again, once it shows the transaction being read, which the server has already logged whole.
 func (d *decoder) forgetSchema() error {
 	d.schema = nil
 	clear(d.tables)

@@ -35,6 +35,7 @@ func readStatement(sql []byte, home string) (s statement) {
 	if ws.index("ALTER", "CREATE", "DROP", "RENAME", "REPAIR", "STATEMENT") >= 0 {
 		ws, whole = split(sql, math.MaxInt)
 	}
+	short := whole && len(ws) < headWords
 	if len(ws) > 1 && ws[0].is("SET") && ws[1].is("STATEMENT") {
 		ws = ws[ws.index("FOR")+1:]
 	}
@@ -55,13 +56,30 @@ func readStatement(sql []byte, home string) (s statement) {
 	case "DROP", "RENAME", "REPAIR":
 		s.list(ws, home)
 	case "INSERT", "REPLACE", "UPDATE", "DELETE":
-		// Hosted servers write their own heartbeats so.
-		ws.skip("INTO", "FROM", "IGNORE")
-		s.anywhere = ws.name(home).database != "mysql" || s.verb == "UPDATE" && !ws.take("SET")
+		s.anywhere = !short || !isHousekeeping(s.verb, ws, home)
 	default:
 		s.verb, s.anywhere = "write", true
 	}
 	return s
+}
+
+// isHousekeeping reports whether a write is plainly to one table of the database mysql, and
+// can call no stored function. Hosted servers log their own heartbeats as statements.
+func isHousekeeping(verb string, ws words, home string) bool {
+	ws.skip("LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "IGNORE", "INTO")
+	if verb == "DELETE" && !ws.take("FROM") || ws.name(home).database != "mysql" || ws.index("SELECT", "TABLE") >= 0 {
+		return false
+	}
+	if verb == "UPDATE" && !ws.take("SET") || verb == "DELETE" && len(ws) > 0 && !ws.take("WHERE", "ORDER", "LIMIT") {
+		return false
+	}
+	for i := 1; i < len(ws); i++ {
+		if ws[i].is("(") && (i > 1 && ws[i-2].is(".") || !ws[i-1].is("(", ",", "=", "VALUES", "VALUE", "IN", "AND", "OR",
+			"NOW", "CURRENT_TIMESTAMP", "UNIX_TIMESTAMP", "UTC_TIMESTAMP", "NAME_CONST")) {
+			return false
+		}
+	}
+	return true
 }
 
 func (s *statement) create(ws words, home string) {
@@ -106,7 +124,7 @@ func (s *statement) alter(ws words, home string, whole bool) {
 	}
 	ws.skip("IF", "EXISTS")
 	s.defines = ws.name(home)
-	for _, clause := range ws.clauses() {
+	for _, clause := range ws.clauses("ANALYZE", "OPTIMIZE", "REBUILD", "REORGANIZE") { // these end with a list of partitions
 		if keepsRows(clause) {
 			continue
 		}
@@ -128,6 +146,10 @@ func (s *statement) alter(ws words, home string, whole bool) {
 
 // keepsRows reports whether a clause of ALTER TABLE leaves every existing value as it is.
 func keepsRows(clause words) bool {
+	for takeHarmlessOption(&clause) { // options need no commas between them
+		clause.take("=")
+		clause.next()
+	}
 	switch {
 	case clause.take("ADD"):
 		return clause.index("PRIMARY") < 0 // which may turn NULL into 0
@@ -135,10 +157,19 @@ func keepsRows(clause words) bool {
 		return clause.take("INDEX", "KEY", "CHECK", "PRIMARY")
 	case clause.take("REORGANIZE"):
 		return clause.index("IN") < 0 // a list may leave rows out
-	case clause.take("ENGINE"):
-		clause.take("=")
-		return clause.take("InnoDB")
 	}
-	return len(clause) == 0 || clause.take("ALTER", "ALGORITHM", "LOCK", "COMMENT", "AUTO_INCREMENT", "ROW_FORMAT", "FORCE", "ENABLE", "DISABLE",
+	return len(clause) == 0 || clause.take("ALTER", "ALGORITHM", "LOCK", "FORCE", "ENABLE", "DISABLE",
 		"ANALYZE", "OPTIMIZE", "REBUILD", "COALESCE", "PARTITION", "REMOVE")
+}
+
+// takeHarmlessOption passes over the name of a table option that changes no value.
+func takeHarmlessOption(clause *words) bool {
+	clause.take("DEFAULT")
+	if value := *clause; value.take("ENGINE") {
+		value.take("=")
+		return value.take("InnoDB") && clause.take("ENGINE")
+	}
+	return clause.take("CHARACTER", "CHAR") && clause.take("SET") || clause.take("CHARSET", "COLLATE", "COMMENT", "AUTO_INCREMENT", "ROW_FORMAT",
+		"STATS_AUTO_RECALC", "STATS_PERSISTENT", "STATS_SAMPLE_PAGES", "KEY_BLOCK_SIZE", "COMPRESSION", "PAGE_COMPRESSED", "ENCRYPTION",
+		"AUTOEXTEND_SIZE", "AVG_ROW_LENGTH", "MAX_ROWS", "MIN_ROWS", "PACK_KEYS", "CHECKSUM", "DELAY_KEY_WRITE")
 }

@@ -53,6 +53,49 @@ func TestStatementsNameTheTablesThatTheyMayChange(t *testing.T) {
 	}
 }
 
+func TestOnlyPlainWritesToTheServersOwnTablesAreExempt(t *testing.T) {
+	for sql, want := range map[string]bool{
+		"INSERT INTO beat (id, at) VALUES (1, NOW(6)) ON DUPLICATE KEY UPDATE at = 2": false,
+		"DELETE FROM mysql.info WHERE name = 'a'":                                     false,
+		"UPDATE beat SET at = 1":                                                      false,
+		"DELETE i FROM shop.items i":                                                  true,
+		"DELETE FROM i USING shop.items i":                                            true,
+		"DELETE QUICK FROM shop.items":                                                true,
+		"DELETE FROM beat, shop.items USING beat, shop.items":                         true,
+		"INSERT LOW_PRIORITY INTO shop.items VALUES (1)":                              true,
+		"REPLACE DELAYED shop.items VALUES (1)":                                       true,
+		"UPDATE LOW_PRIORITY shop.items SET a = 1":                                    true,
+		"INSERT INTO beat VALUES (shop.now())":                                        true,
+		"UPDATE beat SET at = f()":                                                    true,
+		"INSERT INTO beat SELECT * FROM shop.v":                                       true,
+		"UPDATE beat SET at = " + strings.Repeat("1 + ", headWords) + "f()":           true,
+	} {
+		if got := readStatement([]byte(sql), "mysql").anywhere; got != want {
+			t.Errorf("%s: may reach any table: %v, want %v", sql, got, want)
+		}
+	}
+}
+
+func TestOptionsAndPartitionListsChangeNoRows(t *testing.T) {
+	for clauses, want := range map[string]bool{
+		"REBUILD PARTITION p0, p1":  false,
+		"OPTIMIZE PARTITION p0, p1": false,
+		"REORGANIZE PARTITION p0, p1 INTO (PARTITION p VALUES LESS THAN (9))": false,
+		"DEFAULT CHARSET=utf8mb4 COLLATE utf8mb4_bin":                         false,
+		"CHARACTER SET = latin1, STATS_PERSISTENT=1 STATS_SAMPLE_PAGES 9":     false,
+		"KEY_BLOCK_SIZE=8 ENGINE InnoDB COMMENT 'a' REMOVE PARTITIONING":      false,
+		"REORGANIZE PARTITION p0, p1 INTO (PARTITION p VALUES IN (1))":        true,
+		"TRUNCATE PARTITION p0, p1":                                           true,
+		"CONVERT TO CHARACTER SET latin1":                                     true,
+		"COMMENT 'a' ENGINE=BLACKHOLE":                                        true,
+		"STATS_PERSISTENT=1, DROP a":                                          true,
+	} {
+		if got := len(readStatement([]byte("ALTER TABLE t "+clauses), "d").changes) > 0; got != want {
+			t.Errorf("%s: changes rows: %v, want %v", clauses, got, want)
+		}
+	}
+}
+
 // FuzzStatements requires an answer, whose verb repeats nothing of the text but a keyword.
 func FuzzStatements(f *testing.F) {
 	for sql := range statements() {

@@ -111,8 +111,8 @@ func (ws *words) name(home string) name {
 	return name{home, first}
 }
 
-// clauses cuts at the commas that are outside brackets.
-func (ws words) clauses() (all []words) {
+// clauses cuts at the commas that are outside brackets. A clause that starts with one of last is the last.
+func (ws words) clauses(last ...string) (all []words) {
 	depth, start := 0, 0
 	for i, w := range ws {
 		switch {
@@ -120,7 +120,7 @@ func (ws words) clauses() (all []words) {
 			depth++
 		case w.is(")"):
 			depth--
-		case w.is(",") && depth == 0:
+		case w.is(",") && depth == 0 && !ws[start].is(last...):
 			all, start = append(all, ws[start:i]), i+1
 		}
 	}

@@ -3,6 +3,7 @@ package rules
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"regexp"
@@ -60,6 +61,27 @@ func each[T any](what string, sources []string, parse func(string) (T, error)) (
 // Parts lists the columns of all the rule's templates.
 func (r *Rule) Parts() []Part {
 	return slices.DeleteFunc(slices.Concat(slices.Concat(r.Keys, r.Prefixes)...), func(p Part) bool { return p.Column == "" })
+}
+
+// PurgeCovers reports whether purging removes every key that the rule's templates can make.
+func (r *Rule) PurgeCovers() bool {
+	for _, t := range slices.Concat(r.Keys, r.Prefixes) {
+		if !slices.ContainsFunc(r.Purge, func(prefix string) bool { return strings.HasPrefix(t[0].Text, prefix) }) {
+			return false
+		}
+	}
+	return true
+}
+
+// Digest is the same for the same rules, in any order and from any file.
+func Digest(specs []Spec) string {
+	var lines []string
+	for _, spec := range specs {
+		spec.Origin = ""
+		lines = append(lines, fmt.Sprintf("%q", spec))
+	}
+	slices.Sort(lines)
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(strings.Join(lines, "\n"))))
 }
 
 // Pattern names tables. It ignores letter case, as some servers do.

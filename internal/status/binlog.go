@@ -11,9 +11,9 @@ import (
 )
 
 // lookAtBinlog compares the readers' checkpoint with the binlog's end.
-func lookAtBinlog(ctx context.Context, dsn string, b *bus.Bus) Stage {
+func lookAtBinlog(ctx context.Context, dsn, digest string, b *bus.Bus) Stage {
 	return lookAtDatabase("binlog", dsn, func(db *database.DB, stage *Stage) error {
-		var led bool
+		var led, differs bool
 		var id string
 		head, err := ask(ctx, func(ctx context.Context) (head rowlog.Position, err error) {
 			if id, err = db.KnownID(ctx); err == nil {
@@ -21,6 +21,9 @@ func lookAtBinlog(ctx context.Context, dsn string, b *bus.Bus) Stage {
 			}
 			if err == nil {
 				head, err = rowlog.Head(ctx, db)
+			}
+			if err == nil && led {
+				differs, err = leader.OtherRules(ctx, db, database.BinlogLease, digest)
 			}
 			return head, database.Refused(err)
 		})
@@ -56,6 +59,9 @@ func lookAtBinlog(ctx context.Context, dsn string, b *bus.Bus) Stage {
 			stage.note(OK, "no binlog reader leads: none is running, or none can reach Kafka")
 		case stage.State == Stuck:
 			stage.note(OK, "a binlog reader leads, but cannot publish, or is held by a very large or a prepared XA transaction; see its log")
+		}
+		if differs {
+			stage.note(Alarm, "the leading binlog reader has other rules than these: restart it with them")
 		}
 		return nil
 	})

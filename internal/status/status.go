@@ -11,6 +11,7 @@ import (
 
 	"github.com/unstale/unstale/consumer"
 	"github.com/unstale/unstale/internal/bus"
+	"github.com/unstale/unstale/internal/rules"
 	"github.com/unstale/unstale/retry"
 )
 
@@ -84,10 +85,10 @@ type Report struct {
 // Config says what to look at. Either Databases or Bus may be missing.
 type Config struct {
 	Databases []consumer.Database
-	// Binlog is true if each database is to have a binlog reader. That stage needs Bus too.
-	Binlog bool
-	Bus    *bus.Bus
-	Group  string
+	// Rules, if there are any, are those of each database's binlog reader. That stage needs Bus too.
+	Rules []rules.Spec
+	Bus   *bus.Bus
+	Group string
 	// Delay is the second delete's, until the group's commits tell theirs.
 	Delay time.Duration
 }
@@ -101,8 +102,8 @@ func Look(ctx context.Context, cfg Config) Report {
 	add := func(look func() Stage) { looks = append(looks, func() []Stage { return []Stage{look()} }) }
 	for _, d := range cfg.Databases {
 		add(func() Stage { return lookAtOutbox(ctx, d.DSN, cfg.Bus) })
-		if cfg.Binlog && cfg.Bus != nil {
-			add(func() Stage { return lookAtBinlog(ctx, d.DSN, cfg.Bus) })
+		if len(cfg.Rules) > 0 && cfg.Bus != nil {
+			add(func() Stage { return lookAtBinlog(ctx, d.DSN, rules.Digest(cfg.Rules), cfg.Bus) })
 		}
 		for _, dsn := range d.Replicas {
 			add(func() Stage { return lookAtReplica(ctx, dsn) })
