@@ -71,6 +71,7 @@ func TestRunReadsTheBinlogAndStatusShowsIt(t *testing.T) {
 	d.exec("INSERT INTO users (id) VALUES (1)")
 	d.await("the key is gone", func() bool { return d.redis.Exists(t.Context(), "user:1", "user:2").Val() == 1 })
 	status(0, `binlog .* ok `)
+	requireAll(t, d.command("", "status", "--delayed-topic=other").Output(), "its binlog reader publishes to")
 
 	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
 	res, err := client.Get("http://" + regexp.MustCompile(`addr=(\S+)`).FindStringSubmatch(run.Log())[1] + "/metrics")

@@ -140,6 +140,7 @@ func TestStartUpNamesTheSettingsAndGrantsToChange(t *testing.T) {
 	r.exec("GRANT REPLICATION CLIENT ON *.* TO reader")
 	r.refused("GRANT REPLICATION SLAVE ON *.* TO 'reader'@'%'", "no table matches app.users", "GRANT REFERENCES")
 	r.exec("GRANT REPLICATION SLAVE ON *.* TO reader", "GRANT REFERENCES ON app.* TO reader")
+	r.DSN += "?tls=preferred" // MySQL has a certificate, and MariaDB none
 	w := r.start()
 	r.exec("INSERT INTO users (id, email) VALUES (1, 'private')", "SET GLOBAL binlog_row_metadata = MINIMAL", "UPDATE users SET visits = 1", "SET GLOBAL binlog_row_metadata = FULL")
 	if r.expect("user:1", "gap: without column names"); strings.Contains(w.log(), "hunter2") || strings.Contains(w.log(), "private") {

@@ -72,7 +72,7 @@ func (m *Monitor) WatchBinlog(stats func() binlog.Stats) {
 		if stats().Ready {
 			return ""
 		}
-		return fmt.Sprintf("binlog reader of %s: starting, or cannot use MySQL or Kafka; its log says which", name)
+		return fmt.Sprintf("binlog reader of %s: starting, cannot use MySQL or Kafka, or has other rules than the leader; its log says which", name)
 	})
 }
 

@@ -15,9 +15,13 @@ func lookAtBinlog(ctx context.Context, dsn, digest string, b *bus.Bus) Stage {
 	return lookAtDatabase("binlog", dsn, func(db *database.DB, stage *Stage) error {
 		var led, differs bool
 		var id string
+		var route database.Route
 		head, err := ask(ctx, func(ctx context.Context) (head rowlog.Position, err error) {
 			if id, err = db.KnownID(ctx); err == nil {
 				led, err = db.Lease(database.BinlogLease).Taken(ctx)
+			}
+			if err == nil {
+				route, err = db.Route(ctx, database.BinlogLease)
 			}
 			if err == nil {
 				head, err = rowlog.Head(ctx, db)
@@ -29,6 +33,10 @@ func lookAtBinlog(ctx context.Context, dsn, digest string, b *bus.Bus) Stage {
 		})
 		if err != nil {
 			return err
+		}
+		if led && route.Deletes != "" && route.Topics != b.Topics {
+			stage.note(Alarm, "its binlog reader publishes to "+route.String()+", which are not these topics")
+			return nil
 		}
 		checkpoint := rowlog.Checkpoint{Bus: b, Group: leader.Group(b, database.BinlogLease, id)}
 		first, err := ask(ctx, func(ctx context.Context) (*rowlog.Position, error) {

@@ -170,7 +170,7 @@ func TestCommitsShowAlarmsAndUnraisedGaps(t *testing.T) {
 	drop.Topics = []kmsg.DeleteRecordsRequestTopic{{Topic: d.Bus.Deletes, Partitions: []kmsg.DeleteRecordsRequestTopicPartition{{Offset: 7}}}}
 	_, err = drop.RequestWith(t.Context(), client)
 	testservers.Must(t, err)
-	expect(t, d.look(), "deletes", Gap, "dropped 2 records")
+	expect(t, d.look(), "deletes", Gap, "offsets 5 to 6")
 }
 
 func TestTransactionMarkerIsNotWork(t *testing.T) {
