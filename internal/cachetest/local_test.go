@@ -119,13 +119,15 @@ func TestLocalTierIsBoundedInSizeAndTime(t *testing.T) {
 	r.putAll(all, 1)
 	small := r.instance(local, r.batched, func(l *loader) { l.LocalBytes = 10_000 })
 	small.awaitLocal(0, 1)
-	for range 5 {
+	kept := func() uint64 {
 		before := small.Stats().LocalHits
 		small.wantMany(all, len(all), one)
-		if n := small.Stats().LocalHits - before; n > 250 { // eviction may run a little behind
-			t.Fatalf("%d entries of over 200 bytes in 10,000", n)
-		}
+		return small.Stats().LocalHits - before
 	}
+	for range 3 {
+		kept()
+	}
+	r.await("eviction, which runs behind, leaves at most 50 entries of 200 bytes", func() bool { n := kept(); return n > 0 && n <= 50 })
 
 	brief := r.instance(func(l *loader) { l.LocalTTL = 20 * time.Millisecond })
 	brief.awaitLocal(1, 1)

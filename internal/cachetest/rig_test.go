@@ -227,6 +227,7 @@ func (in instance) start(id int) (wait func() uint64) {
 func (in instance) awaitLocal(id int, want uint64) {
 	in.r.Helper()
 	in.r.await("the local tier answers", func() bool {
+		in.want(id, want) // so that a short LocalTTL does not run out between two tries
 		before := in.Stats().LocalHits
 		in.want(id, want)
 		return in.Stats().LocalHits > before

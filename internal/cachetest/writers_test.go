@@ -96,9 +96,12 @@ func TestReadsWithoutTheHoldAreNotLinearizable(t *testing.T) {
 	deleteTwice := func(in instance, commit func(context.Context) error) error {
 		return errors.Join(in.Client.Delete(t.Context(), r.key(1)), commit(t.Context()), in.Client.Delete(t.Context(), r.key(1)))
 	}
-	if linearizable(r, deleteTwice) && linearizable(r, deleteTwice) && linearizable(r, deleteTwice) {
-		t.Fatal("the check finds no violation, so it proves nothing")
+	for range 3 {
+		if !linearizable(r, deleteTwice) {
+			return
+		}
 	}
+	t.Fatal("the check finds no violation, so it proves nothing")
 }
 
 // linearizable checks the history of two writers and four readers of one row, on three instances.
