@@ -119,7 +119,7 @@ func TestReplaySettlesAKeyOnlyOnceItsCauseIsFixed(t *testing.T) {
 			r.expect(keys, wantCached...)
 		}
 		replay(1, 0, "blog:1")
-		r.Config.AllowPrefixes = nil
+		r.Config.AllowPrefixes = []string{"shop:", "blog:"}
 		replay(1, 1)
 		replay(0, 0)
 	})
