@@ -51,12 +51,7 @@ func binlog(ctx context.Context, o options, names []string) error {
 }
 
 func (l *lab) compareReaders(ctx context.Context, parts []binlogPart) error {
-	// The broker's compiler needs many requests, and the first system must not pay for that.
-	err := l.try(ctx, l.redis.URL(), startBinlog, func(ctx context.Context, t *trial) error {
-		progress("Kafka")("warming up")
-		_, err := t.Latency(ctx, t.System, 3000, 2*l.plan.Length)
-		return err
-	})
+	err := l.try(ctx, l.redis.URL(), startBinlog, warmKafka)
 	contenders := []*contender{{name: bestPeer, label: "Debezium, tuned", start: startDebezium(true)}, {name: ours, label: "unstale binlog", start: startBinlog}}
 	for i := 0; i < len(contenders) && err == nil; i++ {
 		err = l.try(ctx, l.redis.URL(), contenders[i].start, func(ctx context.Context, t *trial) (err error) {

@@ -69,6 +69,10 @@ func (l *lab) newTrial(ctx context.Context, redisURL string) (t *trial, err erro
 	t = &trial{lab: l, name: fmt.Sprint("trial", l.trials), redisURL: redisURL}
 	t.dsn = strings.TrimSuffix(l.mysql.DSN(), testservers.MySQLDatabase) + t.name
 	t.Freeze, t.Thaw = func() error { return t.reader.Freeze() }, func() error { return t.reader.Thaw() }
+	t.Settle = func(ctx context.Context) error { // as long as unstale's
+		retry.Sleep(ctx, 1300*time.Millisecond)
+		return nil
+	}
 	if err := l.mysql.Exec("CREATE DATABASE " + t.name); err != nil {
 		return nil, err
 	}

@@ -40,12 +40,7 @@ func peers(ctx context.Context, o options, names []string) error {
 	if err != nil {
 		return err
 	}
-	// The broker's compiler needs many requests, and the first system must not pay for that.
-	err = l.try(ctx, l.redis.URL(), startUnstale(), func(ctx context.Context, t *trial) error {
-		progress("Kafka")("warming up")
-		_, err := t.Latency(ctx, t.System, 3000, 3*o.plan.Length)
-		return err
-	})
+	err = l.try(ctx, l.redis.URL(), startUnstale(), warmKafka)
 	for _, c := range contenders {
 		if err != nil {
 			return err

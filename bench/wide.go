@@ -31,7 +31,12 @@ func wide(ctx context.Context, o options, names []string) error {
 	if err != nil {
 		return err
 	}
-	err = l.unstale(ctx, func(ctx context.Context, t *trial) error { return t.standard(ctx, "defaults") })
+	err = l.unstale(ctx, func(ctx context.Context, t *trial) error {
+		if err := warmKafka(ctx, t); err != nil {
+			return err
+		}
+		return t.standard(ctx, "defaults")
+	})
 	for _, s := range scenarios {
 		progress("wide")(s.name)
 		if failure := s.run(l, ctx); failure != nil {
@@ -47,6 +52,13 @@ func (l *lab) unstale(ctx context.Context, measure func(context.Context, *trial)
 
 func report(what, format string, values ...any) {
 	fmt.Printf("%-44s %s\n", what, fmt.Sprintf(format, values...))
+}
+
+// warmKafka gives the broker's compiler the many requests that it needs, so that no measurement pays for that.
+func warmKafka(ctx context.Context, t *trial) error {
+	progress("Kafka")("warming up")
+	_, err := t.Latency(ctx, t.System, 1000, 30*time.Second)
+	return err
 }
 
 // standard reports the bulk rate and the latency, after a warm-up.
@@ -143,7 +155,7 @@ func (l *lab) snapshot(ctx context.Context) error {
 		if _, err := conn.ExecContext(ctx, "START TRANSACTION WITH CONSISTENT SNAPSHOT"); err != nil {
 			return err
 		}
-		if _, err := t.Drain(ctx, t.System, 500_000, 1000); err != nil {
+		if err := t.drain(ctx, "an old snapshot: 500,000 rows", 1, 500_000, 1000); err != nil {
 			return err
 		}
 		return t.latency(ctx, "an old snapshot")

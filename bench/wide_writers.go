@@ -119,7 +119,10 @@ func (t *trial) sustained(ctx context.Context, bare bool, perRow, perTransaction
 		return 0, err
 	}
 	end, lost, err := t.AwaitGone(ctx, keys)
-	return float64(n-lost) / end.Sub(start).Seconds(), err
+	if lost > 0 {
+		err = errors.Join(err, fmt.Errorf("%d keys were lost", lost))
+	}
+	return float64(n) / end.Sub(start).Seconds(), err
 }
 
 // add times the calls by turns, inside transactions that roll back, so that commits hide nothing.

@@ -21,13 +21,18 @@ type Latency struct {
 	Commit time.Duration
 	// CommitP99 is its 99th percentile, below which no system's P99 can be.
 	CommitP99 time.Duration
+	// Rate is the transactions a second that the writers reached.
+	Rate float64
 	// Lost counts the keys that were never deleted. The percentiles leave them out.
 	Lost int
 }
 
+// leadIn is left out of the percentiles, which are of a steady rate and not of waking from idleness.
+const leadIn = 100 * time.Millisecond
+
 // Latency commits one key in each transaction, at a steady rate a second.
 func (r *Rig) Latency(ctx context.Context, s System, rate int, length time.Duration) (result Latency, err error) {
-	keys, err := r.prepare(ctx, s, max(1, int(float64(rate)*length.Seconds())))
+	keys, err := r.prepare(ctx, s, max(1, int(float64(rate)*(leadIn+length).Seconds())))
 	if err != nil {
 		return result, err
 	}
@@ -51,13 +56,16 @@ func (r *Rig) Latency(ctx context.Context, s System, rate int, length time.Durat
 	if err != nil {
 		return result, err
 	}
+	reached := float64(len(keys)) / time.Since(start).Seconds()
 	var times []time.Duration
 	for moved := time.Now(); len(times) < len(keys) && time.Since(moved) < r.Patience && retry.Sleep(ctx, 20*time.Millisecond); {
 		if now := seen.since(keys, sent); len(now) > len(times) {
 			times, moved = now, time.Now()
 		}
 	}
-	return Latency{P50: Percentile(times, 50), P99: Percentile(times, 99), Commit: Percentile(commits, 50), CommitP99: Percentile(commits, 99), Lost: len(keys) - len(times)}, ctx.Err()
+	lead := int(leadIn / slot)
+	steady := seen.since(keys[lead:], sent[lead:])
+	return Latency{P50: Percentile(steady, 50), P99: Percentile(steady, 99), Commit: Percentile(commits, 50), CommitP99: Percentile(commits, 99), Rate: reached, Lost: len(keys) - len(times)}, ctx.Err()
 }
 
 // Percentile sorts values, and returns the one that p percent of them lie below.

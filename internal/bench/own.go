@@ -22,6 +22,9 @@ import (
 	"github.com/unstale/unstale/retry"
 )
 
+// standstill is how long a wait may see no progress.
+const standstill = 20 * time.Second
+
 // Servers are a user's own, and the settings to measure.
 type Servers struct {
 	Database     database.Server
@@ -69,13 +72,13 @@ func Measure(ctx context.Context, on Servers, plan Plan, step func(name string))
 	defer undo("the table and keys", rig.Close)
 	defer undo("the marks", func(ctx context.Context) error { return rig.clients.Unmark(ctx, rig.layout, name) })
 	table := name + "_outbox"
-	if _, err := rig.DB.ExecContext(ctx, strings.Replace(outbox.Schema, outbox.Table, table, 1)); err != nil {
-		return result, err
-	}
 	defer undo("the outbox table", func(ctx context.Context) error {
 		_, err := rig.DB.ExecContext(ctx, "DROP TABLE IF EXISTS "+table)
 		return err
 	})
+	if _, err := rig.DB.ExecContext(ctx, strings.Replace(outbox.Schema, outbox.Table, table, 1)); err != nil {
+		return result, err
+	}
 	defer undo("the topics and group", func(ctx context.Context) error { return b.Remove(ctx, name) })
 	if err := bus.Patiently(ctx, cfg.Logger, "create topics", func(ctx context.Context) error {
 		_, err := b.Migrate(ctx, on.Topics)
@@ -104,8 +107,10 @@ func Measure(ctx context.Context, on Servers, plan Plan, step func(name string))
 	})
 	g.Go(func() (err error) {
 		defer stop()
-		for !deletes.Stats().Ready && retry.Sleep(running, 10*time.Millisecond) {
-			continue
+		for start := time.Now(); !deletes.Stats().Ready && retry.Sleep(running, 10*time.Millisecond); {
+			if time.Since(start) > standstill {
+				return fmt.Errorf("the consumer did not start within %v: %s", standstill, deletes.Stats().Blocked)
+			}
 		}
 		result, err = rig.Run(running, system, plan, step)
 		return err
@@ -125,9 +130,15 @@ func unlessFrozen(frozen *sync.RWMutex, read relay.ReadFunc) relay.ReadFunc {
 // Emptied returns a Settle function that waits until an outbox table is empty, and its second deletes are past.
 func Emptied(db *sql.DB, table string) func(context.Context) error {
 	return func(ctx context.Context) error {
-		for start, left := time.Now(), true; left || time.Since(start) < 1300*time.Millisecond; {
-			if err := db.QueryRowContext(ctx, "SELECT EXISTS (SELECT * FROM "+table+")").Scan(&left); err != nil {
+		var oldest, before sql.NullInt64
+		for start, moved := time.Now(), time.Now(); oldest.Valid || time.Since(start) < 1300*time.Millisecond; before = oldest {
+			if err := db.QueryRowContext(ctx, "SELECT MIN(id) FROM "+table).Scan(&oldest); err != nil {
 				return err
+			}
+			if oldest != before {
+				moved = time.Now()
+			} else if time.Since(moved) > standstill {
+				return fmt.Errorf("the outbox has not moved for %v", standstill)
 			}
 			retry.Sleep(ctx, 50*time.Millisecond)
 		}

@@ -16,7 +16,6 @@ import (
 	"github.com/redis/go-redis/v9"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/unstale/unstale/internal/keyspace"
 	"github.com/unstale/unstale/internal/shards"
 )
 
@@ -63,6 +62,10 @@ func NewRig(ctx context.Context, db *sql.DB, deployment shards.Deployment, name 
 	}
 	db.SetMaxIdleConns(Writers + 4)
 	r := &Rig{DB: db, Patience: 10 * time.Second, table: name + "_items", prefix: name + ":", layout: layout, masterOf: layout.Router(), clients: deployment.Connect(func() {})}
+	if _, err := db.ExecContext(ctx, "DROP TABLE IF EXISTS "+r.table); err != nil { // create nothing that cannot be removed
+		r.clients.Close()
+		return nil, err
+	}
 	_, err := db.ExecContext(ctx, "CREATE TABLE "+r.table+" (id INT PRIMARY KEY, n BIGINT NOT NULL DEFAULT 0)")
 	for id := 0; id < Writers && err == nil; id++ {
 		_, err = db.ExecContext(ctx, fmt.Sprintf("INSERT INTO %s (id) VALUES (%d)", r.table, id))
@@ -77,16 +80,18 @@ func NewRig(ctx context.Context, db *sql.DB, deployment shards.Deployment, name 
 func (r *Rig) Close(ctx context.Context) error {
 	defer r.clients.Close()
 	_, err := r.DB.ExecContext(ctx, "DROP TABLE IF EXISTS "+r.table)
-	for _, m := range r.layout {
-		_, failure := r.clients.Purge(ctx, m, keyspace.Cover{r.prefix}, func() bool { return true })
-		err = errors.Join(err, failure)
+	// By name, as a scan would cost as much as the user has keys.
+	for first, end := int64(0), r.serial.Load(); first < end && err == nil; first += 50_000 {
+		err = r.each(ctx, r.keys(first, int(min(50_000, end-first))), func(pipe redis.Pipeliner, key string) { pipe.Unlink(ctx, key) }, func(string, redis.Cmder) {})
 	}
 	return err
 }
 
 // Keys makes up n new keys.
-func (r *Rig) Keys(n int) []string {
-	keys, first := make([]string, n), r.serial.Add(int64(n))-int64(n)
+func (r *Rig) Keys(n int) []string { return r.keys(r.serial.Add(int64(n))-int64(n), n) }
+
+func (r *Rig) keys(first int64, n int) []string {
+	keys := make([]string, n)
 	for i := range keys {
 		keys[i] = r.prefix + strconv.FormatInt(first+int64(i), 10)
 		if pad := r.KeyBytes - len(keys[i]); pad > 0 {

@@ -18,10 +18,13 @@ type Plan struct {
 type Result struct {
 	Light, Busy   Latency // at 200 and 1,000 transactions a second
 	Backlog, Bulk Drain
+	lostWarming   int
 }
 
 // Lost is the number of keys that were never deleted.
-func (r Result) Lost() int { return r.Light.Lost + r.Busy.Lost + r.Backlog.Lost + r.Bulk.Lost }
+func (r Result) Lost() int {
+	return r.lostWarming + r.Light.Lost + r.Busy.Lost + r.Backlog.Lost + r.Bulk.Lost
+}
 
 // Steps is how many times [Rig.Run] calls step.
 func (p Plan) Steps() int { return 4*p.Rounds + 1 }
@@ -29,9 +32,12 @@ func (p Plan) Steps() int { return 4*p.Rounds + 1 }
 // Run warms the system up and runs the plan. It names each step as it begins.
 func (r *Rig) Run(ctx context.Context, s System, p Plan, step func(name string)) (result Result, err error) {
 	step("warming up")
-	if _, err = r.Drain(ctx, s, p.Bulk, 1000); err == nil {
-		_, err = r.Latency(ctx, s, 2000, p.Length)
+	var steady Latency
+	drained, err := r.Drain(ctx, s, p.Bulk, 1000)
+	if err == nil {
+		steady, err = r.Latency(ctx, s, 2000, p.Length)
 	}
+	result.lostWarming = drained.Lost + steady.Lost
 	latency := func(name string, rate int) Latency {
 		return MedianLatency(repeat(p.Rounds, &err, func() (Latency, error) {
 			step(name)
@@ -66,7 +72,7 @@ func MedianLatency(rounds []Latency) (m Latency) {
 	var p50, p99, commit, commitP99 []time.Duration
 	for _, l := range rounds {
 		p50, p99, commit, m.Lost = append(p50, l.P50), append(p99, l.P99), append(commit, l.Commit), m.Lost+l.Lost
-		commitP99 = append(commitP99, l.CommitP99)
+		commitP99, m.Rate = append(commitP99, l.CommitP99), m.Rate+l.Rate/float64(len(rounds))
 	}
 	m.P50, m.P99, m.Commit, m.CommitP99 = Percentile(p50, 50), Percentile(p99, 50), Percentile(commit, 50), Percentile(commitP99, 50)
 	return m

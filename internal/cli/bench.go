@@ -60,10 +60,10 @@ func (a *app) bench(ctx context.Context, o benchOptions) error {
 		step++
 		a.log.Info(fmt.Sprintf("[%d/%d] %s", step, plan.Steps(), name))
 	})
-	if err != nil {
+	if result.Bulk.KeysPerSecond == 0 && err != nil { // or else only the cleaning up failed
 		return errors.Join(context.Cause(ctx), err)
 	}
-	if err := a.printBench(result, o.json); err != nil || result.Lost() == 0 {
+	if err := errors.Join(a.printBench(result, o.json), err); err != nil || result.Lost() == 0 {
 		return err
 	}
 	return fmt.Errorf("%s had not been deleted after ten seconds without progress", counted(result.Lost(), "key"))
@@ -82,7 +82,7 @@ type benchRow struct {
 func (a *app) printBench(r bench.Result, asJSON bool) error {
 	ms := func(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
 	latency := func(name string, l bench.Latency) benchRow {
-		return benchRow{Workload: name, P50: ms(l.P50), P99: ms(l.P99), Commit: ms(l.Commit), Lost: l.Lost}
+		return benchRow{Workload: name, P50: ms(l.P50), P99: ms(l.P99), Commit: ms(l.Commit), KeysPerSecond: int(l.Rate), Lost: l.Lost}
 	}
 	drain := func(name string, d bench.Drain) benchRow {
 		return benchRow{Workload: name, KeysPerSecond: int(d.KeysPerSecond), Lost: d.Lost}
@@ -95,7 +95,7 @@ func (a *app) printBench(r bench.Result, asJSON bool) error {
 	for _, row := range rows {
 		cells := []string{row.Workload, "-", "-", "-", fmt.Sprint(row.KeysPerSecond), fmt.Sprint(row.Lost)}
 		if row.Commit > 0 {
-			copy(cells[1:], []string{fmt.Sprintf("%.2f ms", row.P50), fmt.Sprintf("%.2f ms", row.P99), fmt.Sprintf("%.2f ms", row.Commit), "-"})
+			copy(cells[1:], []string{fmt.Sprintf("%.2f ms", row.P50), fmt.Sprintf("%.2f ms", row.P99), fmt.Sprintf("%.2f ms", row.Commit)})
 		}
 		table = append(table, cells)
 	}

@@ -7,7 +7,11 @@ import (
 
 // nap sleeps in the kernel. Go's timers wake an idle Linux process only in whole milliseconds.
 func nap(d time.Duration) {
-	for left := syscall.NsecToTimespec(int64(d)); d > 0 && syscall.Nanosleep(&left, &left) != nil; {
-		continue // a signal
+	if d <= 0 {
+		return
+	}
+	start, length := time.Now(), syscall.NsecToTimespec(int64(d))
+	if syscall.Nanosleep(&length, nil) != nil { // as after a signal
+		time.Sleep(d - time.Since(start))
 	}
 }

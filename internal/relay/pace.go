@@ -8,10 +8,11 @@ const (
 	idleInterval = 25 * time.Millisecond
 	// The pace follows about the last pollMemory polls.
 	pollMemory = 20
-	// Each poll that finds rows costs a request to Kafka and one to Redis. So under
-	// load polls are perRate apart for each row a second, up to busyInterval.
-	perRate      = 500 * time.Nanosecond
-	busyInterval = 4 * time.Millisecond
+	// Each poll that finds rows costs a request to Kafka and one to Redis. So polls are
+	// perRate apart for each row a second beyond easyRate, up to busyInterval.
+	easyRate     = 1000
+	perRate      = 1500 * time.Nanosecond
+	busyInterval = 5 * time.Millisecond
 )
 
 // pacer spaces polls. Only empty ones are rationed, to one in an interval on
@@ -35,6 +36,6 @@ func (p *pacer) after(start time.Time, rows int) time.Duration {
 	if start.Sub(p.written) > activeFor {
 		return max(p.interval, idleInterval)
 	}
-	busy := min(p.rows/p.seconds*float64(perRate), float64(busyInterval))
+	busy := min((p.rows/p.seconds-easyRate)*float64(perRate), float64(busyInterval))
 	return time.Duration(max(float64(p.interval)*max(p.empty, 0.5), busy))
 }

@@ -9,7 +9,7 @@ import (
 func TestPollsKeepToTheirBudget(t *testing.T) {
 	const seconds = 20
 	for _, c := range []struct{ writesPerSecond, mostEmpty, leastPolls, mostPolls int }{
-		{0, 50, 20, 50}, {10, 1000, 900, 1100}, {200, 1000, 1100, 1300}, {1000, 1000, 1500, 2000}, {20_000, 1000, 240, 300},
+		{0, 50, 20, 50}, {10, 1000, 900, 1100}, {200, 1000, 1100, 1300}, {1000, 1000, 1500, 2000}, {20_000, 1000, 190, 250},
 	} {
 		random, pace, start := rand.New(rand.NewPCG(1, 1)), pacer{interval: time.Millisecond, empty: 1}, time.Now()
 		polls, empty, write := 0, 0, 0.0
