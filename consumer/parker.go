@@ -8,6 +8,7 @@ import (
 
 	"github.com/unstale/unstale/internal/bus"
 	"github.com/unstale/unstale/internal/ledger"
+	"github.com/unstale/unstale/internal/wake"
 	"github.com/unstale/unstale/retry"
 )
 
@@ -47,10 +48,7 @@ func (k *parker) add(source context.Context, entries []ledger.Entry, done func()
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.queue = append(k.queue, p)
-	select {
-	case k.wake <- struct{}{}:
-	default:
-	}
+	wake.Up(k.wake)
 }
 
 func (k *parker) full() bool { return k.bytes.Load() >= maxParkingBytes }

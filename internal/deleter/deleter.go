@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/unstale/unstale/internal/shards"
+	"github.com/unstale/unstale/internal/wake"
 	"github.com/unstale/unstale/retry"
 )
 
@@ -104,14 +105,7 @@ func (d *Deleter) Run(ctx context.Context) error {
 	}
 }
 
-func (d *Deleter) surveySoon() { signal(d.again) }
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
+func (d *Deleter) surveySoon() { wake.Up(d.again) }
 
 func (d *Deleter) retire() {
 	d.mu.Lock()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/unstale/unstale/event"
 	"github.com/unstale/unstale/internal/shards"
+	"github.com/unstale/unstale/internal/wake"
 	"github.com/unstale/unstale/retry"
 )
 
@@ -42,7 +43,7 @@ func newQueue(d *Deleter, r *routes, master int, what string) *queue {
 func (q *queue) push(p *part) {
 	if len(q.parts) == 0 {
 		q.moved = time.Now()
-		signal(q.wake)
+		wake.Up(q.wake)
 	}
 	p.bytes = weigh(p.targets)
 	p.job.parts++

@@ -11,6 +11,7 @@ import (
 	"github.com/unstale/unstale/event"
 	"github.com/unstale/unstale/internal/bus"
 	"github.com/unstale/unstale/internal/database"
+	"github.com/unstale/unstale/internal/wake"
 	"github.com/unstale/unstale/retry"
 )
 
@@ -94,10 +95,7 @@ func (w *witness) compare(ctx context.Context, earlier database.Sighting) error 
 
 // prompt asks for a look.
 func (w *witness) prompt() {
-	select {
-	case w.news <- struct{}{}:
-	default:
-	}
+	wake.Up(w.news)
 }
 
 // watch keeps looking and storing while the role is held, and does both once more at the end.

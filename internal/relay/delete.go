@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/unstale/unstale/internal/spans"
+	"github.com/unstale/unstale/internal/wake"
 	"github.com/unstale/unstale/retry"
 )
 
@@ -40,10 +41,7 @@ func (q *deleteQueue) push(rows []Run) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.chunks, q.runs = append(q.chunks, rows), q.runs+len(rows)
-	select {
-	case q.wake <- struct{}{}:
-	default:
-	}
+	wake.Up(q.wake)
 }
 
 // pop appends the oldest runs, of deleteRows rows at most, and reports whether it reached that limit.

@@ -14,6 +14,7 @@ import (
 	"github.com/unstale/unstale/event"
 	"github.com/unstale/unstale/internal/database"
 	"github.com/unstale/unstale/internal/rules"
+	"github.com/unstale/unstale/internal/wake"
 )
 
 const (
@@ -158,7 +159,7 @@ func (f *Feed) take(evenEmpty bool) (b Batch, through horizon, ok bool) {
 			f.lastGap = time.Now()
 		}
 	}
-	signal(f.room)
+	wake.Up(f.room)
 	return b, f.last.after(f.at), true
 }
 
@@ -180,16 +181,9 @@ func (f *Feed) put(ctx context.Context, out *Batch, change func()) error {
 	if !out.Empty() {
 		f.open.Merge(*out)
 		out.reset()
-		signal(f.ready)
+		wake.Up(f.ready)
 	}
 	change()
 	f.moved = true
 	return nil
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }
