@@ -49,7 +49,9 @@ func (a *app) commands() []*cobra.Command {
 		a.failedCommand(),
 		a.replayCommand(),
 		a.statusCommand(),
+		a.whyCommand(),
 		a.ackCommand(),
+		a.doctorCommand(),
 		a.benchCommand(),
 		a.versionCommand(),
 	}

@@ -30,6 +30,7 @@ const (
 	Redis
 	SecondDelete
 	Consume
+	Canary
 	HTTP
 	Log
 )
@@ -43,6 +44,8 @@ type Settings struct {
 	Rules        []binlog.Rule
 	// Consumer includes the databases and Kafka.
 	Consumer consumer.Config
+	// CanaryInterval is 0 for no canaries.
+	CanaryInterval time.Duration
 	// HTTPAddr is empty for no server.
 	HTTPAddr string
 	LogLevel slog.Level
@@ -116,6 +119,8 @@ func (s *Settings) declare() []setting {
 		{name: "retention", part: NewTopics, into: duration(&s.NewTopics.Retention, time.Second), initial: "7d",
 			help: "How long a new deletes or delayed topic keeps records"},
 
+		{name: "canary-interval", part: Canary, into: duration(&s.CanaryInterval, 0), initial: "1m",
+			help: "Time between a worker's canaries; 0 turns them off"},
 		{name: HTTPAddr, part: HTTP, into: text("addr", &s.HTTPAddr, checkAddr), initial: "127.0.0.1:9464", emptyCounts: true,
 			help: "Where to serve /metrics, /healthz and /readyz; empty turns it off"},
 		{name: "log-level", part: Log, initial: "info", help: "One of debug, info, warn and error",
