@@ -33,4 +33,16 @@ type Stats struct {
 	GateWait time.Duration
 	// ReplicasDown is the number of replicas whose heartbeat cannot be read or trusted.
 	ReplicasDown int
+
+	// Canaries has the newest that this consumer has finished, for each sender.
+	Canaries []Canary
+}
+
+// Canary is a test invalidation that the unstale command's workers send, and that has reached every Redis master.
+type Canary struct {
+	// Source is "outbox" or "binlog", and Database the server and database that it came through.
+	Source, Database string
+	// Sent is by the sender's clock.
+	Sent time.Time
+	Took time.Duration
 }

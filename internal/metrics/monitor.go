@@ -78,7 +78,7 @@ func (m *Monitor) WatchBinlog(stats func() binlog.Stats) {
 
 // WatchConsumer adds the process's one consumer.
 func (m *Monitor) WatchConsumer(stats func() consumer.Stats) {
-	m.registry.MustRegister(m.latency, collector[consumer.Stats]{consumerSeries(), always(stats)})
+	m.registry.MustRegister(m.latency, collector[consumer.Stats]{consumerSeries(), always(stats)}, canaryCollector(stats))
 	m.checks = append(m.checks, func() string {
 		s := stats()
 		if s.Ready {
