@@ -6,6 +6,7 @@ package binlog
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -41,9 +42,11 @@ type Rule struct {
 type Config struct {
 	// DSN leads to the primary, and names the database that has unstale's state table.
 	// Its time_zone, or else the server's, is the one in which keys spell a TIMESTAMP.
-	DSN   string
-	Kafka producer.Kafka
-	Rules []Rule
+	DSN string
+	// MySQLTLS turns TLS on with these settings, whatever the DSN says.
+	MySQLTLS *tls.Config
+	Kafka    producer.Kafka
+	Rules    []Rule
 	// SharedRules says that readers of other servers have the same rules, so one for a database that this server lacks is no error.
 	SharedRules bool
 	// Logger is [slog.Default] by default.
@@ -66,7 +69,7 @@ type Reader struct {
 
 // New validates cfg. It does not connect.
 func New(cfg Config) (*Reader, error) {
-	server, err := database.Parse(cfg.DSN)
+	server, err := database.ParseWithTLS(cfg.DSN, cfg.MySQLTLS)
 	if err != nil {
 		return nil, fmt.Errorf("binlog: DSN: %w", err)
 	}

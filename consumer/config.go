@@ -14,6 +14,7 @@ import (
 
 	"github.com/unstale/unstale/event"
 	"github.com/unstale/unstale/internal/bus"
+	"github.com/unstale/unstale/internal/database"
 	"github.com/unstale/unstale/internal/keyspace"
 	"github.com/unstale/unstale/producer"
 )
@@ -38,6 +39,8 @@ type Config struct {
 	// Databases lists the MySQL replicas that readers refill from. The delay of a
 	// second delete starts once all of them have the write. The default is none.
 	Databases []Database
+	// MySQLTLS turns TLS on with these settings, whatever the DSNs of Databases say.
+	MySQLTLS *tls.Config
 
 	// MaxAttempts parks keys after so many transient failures. The default is to retry for ever.
 	MaxAttempts int
@@ -60,12 +63,26 @@ type Database struct {
 	Replicas []string
 }
 
+func (d Database) withTLS(secure *tls.Config) (_ Database, err error) {
+	dsns := append([]string{d.DSN}, d.Replicas...)
+	for i := 0; i < len(dsns) && err == nil; i++ {
+		dsns[i], err = database.WithTLS(dsns[i], secure)
+	}
+	return Database{dsns[0], dsns[1:]}, err
+}
+
 // DefaultGroup is the group of a [Config] that names none.
 const DefaultGroup = "unstale"
 
 func (c Config) withDefaults() (Config, error) {
 	c.Group, c.Logger = cmp.Or(c.Group, DefaultGroup), cmp.Or(c.Logger, slog.Default())
 	c.Databases = slices.DeleteFunc(slices.Clone(c.Databases), func(d Database) bool { return len(d.Replicas) == 0 })
+	for i, d := range c.Databases {
+		var err error
+		if c.Databases[i], err = d.withTLS(c.MySQLTLS); err != nil {
+			return c, fmt.Errorf("consumer: Databases: %w", err)
+		}
+	}
 	if _, err := bus.Config(c.Kafka).Resolve(); err != nil {
 		return c, fmt.Errorf("consumer: Kafka: %w", err)
 	}

@@ -19,7 +19,8 @@ type Kafka struct {
 	DeletesTopic string
 	DelayedTopic string
 	FailedTopic  string
-	// TLS and SASL secure the connections. The default is neither.
+	// TLS and SASL secure the connections. The default is neither. kafka-go's
+	// packages sasl/plain and sasl/scram make the mechanisms.
 	TLS  *tls.Config
 	SASL sasl.Mechanism
 }

@@ -3,6 +3,7 @@ package producer
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"fmt"
 	"log/slog"
 	"sync/atomic"
@@ -19,8 +20,10 @@ import (
 type Config struct {
 	// DSN leads to the primary, such as "app:secret@tcp(127.0.0.1:3306)/shop".
 	// The relay keeps six connections of its own, so it never competes for the application's.
-	DSN   string
-	Kafka Kafka
+	DSN string
+	// MySQLTLS turns TLS on with these settings, whatever the DSN says.
+	MySQLTLS *tls.Config
+	Kafka    Kafka
 	// PollInterval is the average time between empty polls, for a second after a write.
 	// The default is 1 ms, and the most is 1 s. An idle table is polled every 25 ms at most.
 	PollInterval time.Duration
@@ -42,7 +45,7 @@ type Relay struct {
 
 // NewRelay validates cfg. It does not connect.
 func NewRelay(cfg Config) (*Relay, error) {
-	server, err := database.Parse(cfg.DSN)
+	server, err := database.ParseWithTLS(cfg.DSN, cfg.MySQLTLS)
 	if err != nil {
 		return nil, fmt.Errorf("producer: DSN: %w", err)
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/segmentio/kafka-go/protocol"
 	"github.com/segmentio/kafka-go/sasl"
 
+	"github.com/unstale/unstale/internal/secure"
 	"github.com/unstale/unstale/retry"
 )
 
@@ -55,12 +56,16 @@ func (c Config) Resolve() (Topics, error) {
 		return Topics{}, errors.New("no Kafka brokers are given")
 	}
 	for i, broker := range c.Brokers {
-		_, port, err := net.SplitHostPort(broker)
-		if _, perr := strconv.ParseUint(port, 10, 16); err != nil || perr != nil {
+		if !IsHostPort(broker) {
 			// The text is not repeated: a URL in this place may hold a password.
 			return Topics{}, fmt.Errorf("broker %d of the Kafka brokers is not host:port, such as 127.0.0.1:9092", i+1)
 		}
 	}
+	return c.Topics()
+}
+
+// Topics validates and returns the topics' names.
+func (c Config) Topics() (Topics, error) {
 	name := func(given, suffix string) string {
 		switch {
 		case given != "":
@@ -80,6 +85,15 @@ func (c Config) Resolve() (Topics, error) {
 		}
 	}
 	return t, nil
+}
+
+// IsHostPort reports whether addr is a host and a port number.
+func IsHostPort(addr string) bool {
+	_, port, err := net.SplitHostPort(addr)
+	if err == nil {
+		_, err = strconv.ParseUint(port, 10, 16)
+	}
+	return err == nil
 }
 
 // Partition is one partition of a topic.
@@ -137,21 +151,35 @@ func (b *Bus) brokers() []string {
 	return slices.Concat(b.cfg.Brokers[first:], b.cfg.Brokers[:first])
 }
 
-// Refused marks the errors that mean a wrong setting as permanent. It is for
-// start-up: later on, the same errors may be a rotation of credentials.
+// Refused marks the errors that mean a wrong setting as permanent, and adds their cure.
+// It is for start-up: later on, the same errors may be a rotation of credentials.
 func Refused(err error) error {
-	for _, code := range []kafka.Error{
-		kafka.SASLAuthenticationFailed, kafka.UnsupportedSASLMechanism, kafka.IllegalSASLState,
-		kafka.TopicAuthorizationFailed, kafka.GroupAuthorizationFailed, kafka.ClusterAuthorizationFailed,
-	} {
-		if errors.Is(err, code) {
-			return retry.Permanent(err)
-		}
-	}
-	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok || errors.Is(err, ErrNoTopic) {
+	switch fix := fix(err); {
+	case retry.IsPermanent(err):
+	case fix != "":
+		return retry.Permanent(fmt.Errorf("%w: %s", err, fix))
+	case errors.Is(err, ErrNoTopic):
 		return retry.Permanent(err)
 	}
 	return err
+}
+
+// fix says how to cure an error that comes of a wrong login, ACL or TLS setting, and is empty for any other.
+func fix(err error) string {
+	is := func(codes ...kafka.Error) bool {
+		return slices.ContainsFunc(codes, func(code kafka.Error) bool { return errors.Is(err, code) })
+	}
+	switch {
+	case is(kafka.SASLAuthenticationFailed):
+		return "check the SASL user, password and mechanism"
+	case is(kafka.UnsupportedSASLMechanism):
+		return "choose a SASL mechanism that the brokers have enabled"
+	case is(kafka.IllegalSASLState):
+		return "this port of the broker takes no SASL"
+	case is(kafka.TopicAuthorizationFailed, kafka.GroupAuthorizationFailed, kafka.ClusterAuthorizationFailed):
+		return "add the ACLs that `unstale migrate --print kafka` lists; migrate itself also needs Create and AlterConfigs on the topics"
+	}
+	return secure.Fix(err)
 }
 
 // explain finds the real cause of a "topic not found", which kafka-go also says of a dead broker or a wrong password.

@@ -14,15 +14,28 @@ import (
 )
 
 func (a *app) migrateCommand() *cobra.Command {
-	return a.command(&cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "migrate",
 		Short: "Create or upgrade the tables and topics",
 		Long: "Create the tables in each database and the three topics, and correct topic settings that could lose a record.\n" +
-			"It is safe to repeat. With only MySQL or only Kafka set, it does that half.",
-	}, config.MySQL|config.Kafka|config.NewTopics, a.migrate)
+			"It is safe to repeat. With only MySQL or only Kafka set, it does that half.\n" +
+			"With --print it connects to nothing, and prints the same steps and the least rights for an administrator to apply.",
+	}
+	var o printOptions
+	flags := cmd.Flags()
+	flags.StringVar(&o.server, "print", "", "Print the commands for this `server`: sql, kafka, redis or sentinel")
+	flags.StringVar(&o.user, "user", "unstale", "With --print, the `name` of the user who gets the rights")
+	flags.BoolVar(&o.binlog, "binlog", false, "With --print sql, add the grants for reading the binlog")
+	return a.command(cmd, config.MySQL|config.Kafka|config.NewTopics|config.Group|config.Guard, func(ctx context.Context, _ []string) error {
+		// Even an empty --print must not change a server.
+		if flags.Changed("print") || flags.Changed("user") || flags.Changed("binlog") {
+			return a.printSetUp(o)
+		}
+		return a.migrate(ctx)
+	})
 }
 
-func (a *app) migrate(ctx context.Context, _ []string) error {
+func (a *app) migrate(ctx context.Context) error {
 	s := a.settings
 	if err := s.NeedOne(config.MySQLDSN, config.KafkaBrokers); err != nil {
 		return err

@@ -188,7 +188,11 @@ func manual(t *testing.T) string {
 func TestManualListsEverySetting(t *testing.T) {
 	table := "| --- | --- | --- |\n"
 	for _, d := range new(Settings).declare() {
-		table += strings.Replace(fmt.Sprintf("| `%s` | `%s` | %s |\n", variable(d.name), d.initial, d.help), "`` ", "", 1)
+		names := variable(d.name)
+		if d.secret {
+			names += "`, `…_FILE"
+		}
+		table += strings.Replace(fmt.Sprintf("| `%s` | `%s` | %s |\n", names, d.initial, d.help), "`` ", "", 1)
 	}
 	if !strings.Contains(manual(t), table+"\n") {
 		t.Errorf("docs/settings.md should have this table:\n%s", table)

@@ -52,7 +52,7 @@ func readFile(path, origin string, declared []setting) (file, error) {
 		return f, err
 	}
 	keys := readers{databasesKey: f.readDatabases, binlogKey: f.readBinlog}
-	for _, d := range declared {
+	for _, d := range allForms(declared) {
 		keys[yamlKey(d.name)] = func(node *yaml.Node, origin string) error {
 			e, err := readValue(node, origin, d.into)
 			if d.emptyCounts || !blank(node) {
@@ -73,7 +73,7 @@ func readAtMost(path string, limit int64) ([]byte, error) {
 	defer r.Close()
 	data, err := io.ReadAll(io.LimitReader(r, limit+1))
 	if int64(len(data)) > limit {
-		return nil, fmt.Errorf("%s is larger than %d MiB, which no settings file is", path, limit>>20)
+		return nil, fmt.Errorf("the file is larger than the limit of %d MiB", limit>>20)
 	}
 	return data, err
 }

@@ -20,8 +20,11 @@ const fileSetting = "config"
 // built-in default, so neither help nor a flag error can show a secret.
 func AddFlags(flags *pflag.FlagSet, parts Part) {
 	for _, d := range new(Settings).declare() {
-		if d.part&parts != 0 {
-			flags.Var(&flagText{value: d.into, text: d.initial}, d.name, d.help)
+		if d.part&parts == 0 {
+			continue
+		}
+		for _, form := range d.forms() {
+			flags.Var(&flagText{value: form.into, text: form.initial}, form.name, form.help)
 		}
 	}
 	flags.Var(&flagText{value: value{kind: "file"}}, fileSetting, "A YAML file of settings")
@@ -44,13 +47,6 @@ func (f *flagText) Set(text string) error {
 	return nil
 }
 
-// sources are the places that a setting can come from.
-type sources struct {
-	flags *pflag.FlagSet
-	env   map[string]string
-	file  file
-}
-
 // Load reads the settings of parts. Flags must have been through [AddFlags],
 // and environ is as from [os.Environ].
 func Load(flags *pflag.FlagSet, environ []string, parts Part) (*Settings, error) {
@@ -63,9 +59,8 @@ func Load(flags *pflag.FlagSet, environ []string, parts Part) (*Settings, error)
 	declared := s.declare()
 	s.Warnings = misspelt(from.env, declared)
 
-	if path, origin := from.outsideFile(setting{name: fileSetting}); path != "" {
-		var err error
-		if from.file, err = readFile(strings.TrimSpace(path), origin, declared); err != nil {
+	if path, origin, err := from.find(setting{name: fileSetting}); err == nil && path[0] != "" {
+		if from.file, err = readFile(path[0], origin, declared); err != nil {
 			return s, err
 		}
 	}
@@ -94,32 +89,12 @@ func Load(flags *pflag.FlagSet, environ []string, parts Part) (*Settings, error)
 			return s, err
 		}
 	}
+	if err := s.secure(); err != nil {
+		return s, err
+	}
 	s.Consumer.Kafka, s.Consumer.Databases = s.Kafka, s.Databases
 	s.Consumer.NoSecondDelete = parts&SecondDelete != 0 && s.Consumer.SecondDeleteDelay == 0
 	return s, s.checkTopics()
-}
-
-// outsideFile returns a setting's flag or variable. The origin is empty if it has neither.
-func (from sources) outsideFile(d setting) (text, origin string) {
-	if flag := from.flags.Lookup(d.name); flag != nil && flag.Changed {
-		return flag.Value.String(), "--" + d.name
-	}
-	if text, ok := from.env[variable(d.name)]; ok && (d.emptyCounts || strings.TrimSpace(text) != "") {
-		return text, variable(d.name)
-	}
-	return "", ""
-}
-
-func (from sources) find(d setting) (items []string, origin string, err error) {
-	text, origin := from.outsideFile(d)
-	if origin == "" {
-		if entry, ok := from.file.entries[d.name]; ok {
-			return entry.items, entry.origin, nil
-		}
-		text = d.initial
-	}
-	items, err = d.into.split(text)
-	return items, origin, err
 }
 
 // chooseDatabases lets neither form override the other: a stray variable would
@@ -213,7 +188,7 @@ func (s *Settings) Explain(err error) error {
 // makes some, such as UNSTALE_PORT, for a service of that name.
 func misspelt(env map[string]string, declared []setting) (warnings []string) {
 	known := []string{yamlKey(fileSetting)}
-	for _, d := range declared {
+	for _, d := range allForms(declared) {
 		known = append(known, yamlKey(d.name))
 	}
 	for _, name := range slices.Sorted(maps.Keys(env)) {

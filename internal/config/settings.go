@@ -28,6 +28,8 @@ const (
 	Binlog
 	Group
 	Redis
+	// Guard is the allowed prefixes alone, which Redis includes.
+	Guard
 	SecondDelete
 	Consume
 	Canary
@@ -35,7 +37,8 @@ const (
 	Log
 )
 
-// Settings holds the values of a command's parts.
+// Settings holds the values of a command's parts. Passwords and TLS settings are in
+// the DSNs, in Kafka, and in the consumer's RedisURL and RedisTLS.
 type Settings struct {
 	Databases    []consumer.Database
 	Kafka        producer.Kafka
@@ -52,6 +55,8 @@ type Settings struct {
 	LogJSON  bool
 	// Warnings are for the log, which cannot be made before the settings are known.
 	Warnings []string
+
+	mysql, kafka, redis security
 
 	single  consumer.Database
 	origins map[string]string // by name, of the settings that the user gave
@@ -77,19 +82,21 @@ type setting struct {
 	field string
 	// emptyCounts is for a setting that an empty variable or key does not leave unset.
 	emptyCounts bool
-	help        string
+	// secret gives it a second form, which names a file that holds the value.
+	secret bool
+	help   string
 }
 
 func (s *Settings) declare() []setting {
 	c := &s.Consumer
-	return []setting{
-		{name: MySQLDSN, part: MySQL, into: text("dsn", &s.single.DSN, checkDSN),
+	return append([]setting{
+		{name: MySQLDSN, part: MySQL, into: text("dsn", &s.single.DSN, checkDSN), secret: true,
 			help: "The primary, as user:password@tcp(host:3306)/database"},
-		{name: MySQLReplicas, part: Replicas, into: list("dsns", "\n", &s.single.Replicas, checkDSNs),
+		{name: MySQLReplicas, part: Replicas, into: list("dsns", "\n", &s.single.Replicas, checkDSNs), secret: true,
 			help: "Replicas that readers refill from, one DSN a line"},
 		{name: KafkaBrokers, part: Kafka, into: list("list", ",", &s.Kafka.Brokers, checkBrokers),
 			help: "Brokers as host:port, comma-separated"},
-		{name: RedisURL, part: Redis, into: text("url", &c.RedisURL, nil), field: "RedisURL",
+		{name: RedisURL, part: Redis, into: text("url", &c.RedisURL, nil), field: "RedisURL", secret: true,
 			help: "The cache, as a redis://, rediss://, redis+sentinel:// or redis+cluster:// URL"},
 
 		{name: "topic-prefix", part: Kafka, into: text("name", &s.Kafka.TopicPrefix, checkNotEmpty), initial: "unstale",
@@ -107,7 +114,7 @@ func (s *Settings) declare() []setting {
 			help: "Time until the second delete, up to 1h; 0 turns it off"},
 		{name: "max-attempts", part: Consume, into: count(&c.MaxAttempts, 0), initial: "0", field: "MaxAttempts",
 			help: "Attempts at a transient failure before the keys are parked; 0 is no limit"},
-		{name: "allow-prefixes", part: Redis, into: list("list", ",", &c.AllowPrefixes, nil), field: "AllowPrefixes",
+		{name: "allow-prefixes", part: Redis | Guard, into: list("list", ",", &c.AllowPrefixes, nil), field: "AllowPrefixes",
 			help: "If set, keys with none of these comma-separated prefixes are parked, not deleted"},
 		{name: "purge-on-gap", part: Consume, into: list("list", ",", &c.PurgeOnGap, nil), field: "PurgeOnGap",
 			help: "Comma-separated prefixes that hold only cache, to purge when invalidations may be lost"},
@@ -127,7 +134,25 @@ func (s *Settings) declare() []setting {
 			into: choice("level", &s.LogLevel, map[string]slog.Level{"debug": slog.LevelDebug, "info": slog.LevelInfo, "warn": slog.LevelWarn, "error": slog.LevelError})},
 		{name: "log-format", part: Log, initial: "text", help: "Either text or json",
 			into: choice("format", &s.LogJSON, map[string]bool{"text": false, "json": true})},
+	}, s.declareSecurity()...)
+}
+
+// fileSuffix ends the name of a secret's second form.
+const fileSuffix = "-file"
+
+// forms are the names under which a setting can be given.
+func (d setting) forms() []setting {
+	if !d.secret {
+		return []setting{d}
 	}
+	return []setting{d, {name: d.name + fileSuffix, into: value{kind: "file"}, help: "A file that holds --" + d.name}}
+}
+
+func allForms(declared []setting) (forms []setting) {
+	for _, d := range declared {
+		forms = append(forms, d.forms()...)
+	}
+	return forms
 }
 
 const variablePrefix = "UNSTALE_"

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -111,6 +110,16 @@ func choice[T any](kind string, into *T, options map[string]T) value {
 	})
 }
 
+// optional leaves the field as it is when the value is empty.
+func optional(v value) value {
+	return value{kind: v.kind, set: func(items []string) error {
+		if items[0] == "" {
+			return nil
+		}
+		return v.set(items)
+	}}
+}
+
 func checkNotEmpty(s string) error {
 	if s == "" {
 		return errors.New("want a name; leave the flag out for the default")
@@ -145,8 +154,7 @@ func checkBrokers(brokers []string) error {
 }
 
 func checkAddr(addr string) error {
-	_, port, err := net.SplitHostPort(addr)
-	if _, perr := strconv.ParseUint(port, 10, 16); addr != "" && (err != nil || perr != nil) {
+	if addr != "" && !bus.IsHostPort(addr) {
 		return errors.New("want host:port, such as 127.0.0.1:9464, or an empty value for no server")
 	}
 	return nil

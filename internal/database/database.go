@@ -5,7 +5,6 @@ package database
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"database/sql"
 	"database/sql/driver"
 	"errors"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 
+	"github.com/unstale/unstale/internal/secure"
 	"github.com/unstale/unstale/retry"
 )
 
@@ -34,21 +34,29 @@ type Server struct {
 
 // Parse validates a DSN. Its errors never repeat the text, which holds a password.
 func Parse(dsn string) (Server, error) {
-	const form = "want user:password@tcp(host:3306)/database"
-	cfg, err := mysql.ParseDSN(dsn)
-	switch {
-	case dsn == "":
-		return Server{}, errors.New("the MySQL DSN is empty: " + form)
-	case err != nil:
-		return Server{}, errors.New("the MySQL DSN, or an option after its ?, is not valid: " + form)
-	case cfg.DBName == "":
-		return Server{}, errors.New("the MySQL DSN names no database: " + form)
+	cfg, err := parse(dsn)
+	if err != nil {
+		return Server{}, err
 	}
 	zone := strings.Trim(cfg.Params["time_zone"], `'"`)
 	cfg.Params = nil // the application's session settings, such as autocommit=0, are not for us
 	cfg.InterpolateParams, cfg.RejectReadOnly, cfg.Logger = true, true, &mysql.NopLogger{}
 	cfg.Timeout, cfg.ReadTimeout, cfg.WriteTimeout = cmp.Or(cfg.Timeout, quickTimeout), ioTimeout, ioTimeout
 	return Server{cfg, zone}, nil
+}
+
+func parse(dsn string) (*mysql.Config, error) {
+	const form = "want user:password@tcp(host:3306)/database"
+	cfg, err := mysql.ParseDSN(dsn)
+	switch {
+	case dsn == "":
+		return nil, errors.New("the MySQL DSN is empty: " + form)
+	case err != nil:
+		return nil, errors.New("the MySQL DSN, or an option after its ?, is not valid: " + form)
+	case cfg.DBName == "":
+		return nil, errors.New("the MySQL DSN names no database: " + form)
+	}
+	return cfg, checkOptions(cfg.Params)
 }
 
 // String names the server and database, without the password.
@@ -171,6 +179,7 @@ const (
 	errNoTable        = 1146
 	errLockWait       = 1205
 	errDeadlock       = 1213
+	errInsecure       = 3159
 )
 
 // Number is that of the MySQL error in err, or 0.
@@ -185,20 +194,22 @@ func Number(err error) uint16 {
 func fix(err error) string {
 	switch Number(err) {
 	case errAccessDenied:
-		return "check the user and password in the DSN"
+		return "check the user and password, and whether the account requires TLS or a client certificate"
+	case errInsecure:
+		return "turn on TLS for MySQL"
 	case errNoDatabase:
 		return "create the database, or correct its name in the DSN"
 	case errDatabaseDenied, errTableDenied:
-		return "grant it; the workers need SELECT, INSERT, UPDATE and DELETE on the unstale_ tables, and migrate needs CREATE"
+		return "grant what `unstale migrate --print sql` lists; migrate itself also needs CREATE"
 	case errNoTable:
 		return "run `unstale migrate` to create it"
 	case errNoColumn:
 		return "the table is not the one that `unstale migrate` creates; rename it and migrate again"
 	}
-	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return "check the host name and the certificate authority"
+	if errors.Is(err, mysql.ErrNoTLS) {
+		return "turn on TLS on the server"
 	}
-	return ""
+	return secure.Fix(err)
 }
 
 func (db *DB) explain(err error) error {

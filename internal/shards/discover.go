@@ -48,7 +48,7 @@ func (s *Surveyor) discover(ctx context.Context) (Layout, error) {
 				ask = s.askSentinel
 			}
 			if views[i] = ask(ctx, addrs[i]); views[i].err != nil {
-				views[i].epoch, views[i].err = -2, fmt.Errorf("ask Redis %s for the masters: %w", addrs[i], views[i].err)
+				views[i].epoch, views[i].err = -2, fmt.Errorf("ask Redis %s for the masters: %w", addrs[i], s.explain(views[i].err))
 			}
 		})
 	}

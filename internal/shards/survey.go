@@ -58,7 +58,7 @@ func (s *Surveyor) Survey(ctx context.Context) Layout {
 				m.Slots = slots
 			}
 			if m.Err = s.visit(ctx, m); m.Err != nil {
-				m.Err = fmt.Errorf("reach Redis %s: %w", m.Addr, m.Err)
+				m.Err = fmt.Errorf("reach Redis %s: %w", m.Addr, s.explain(m.Err))
 			}
 		})
 	}
