@@ -3,12 +3,8 @@ package binlogtest
 import (
 	"context"
 	"fmt"
-	"io"
-	"net"
 	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -39,40 +35,6 @@ func insertUsers(first, n int) (statement string, keys []string) {
 		rows[i], keys = fmt.Sprintf("(%d, REPEAT('x', 80))", first+i), append(keys, fmt.Sprint("user:", first+i))
 	}
 	return "INSERT INTO users (id, email) VALUES " + strings.Join(rows, ","), keys
-}
-
-// fuse is a proxy that, once armed, cuts the next connection to carry a megabyte.
-func fuse(t *testing.T, target string) (addr string, armed *atomic.Bool) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	testservers.Must(t, err)
-	var wg sync.WaitGroup
-	t.Cleanup(func() {
-		_ = listener.Close()
-		wg.Wait()
-	})
-	armed = new(atomic.Bool)
-	wg.Go(func() {
-		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
-			server, err := net.Dial("tcp", target)
-			if err != nil {
-				_ = client.Close()
-				continue
-			}
-			wg.Go(func() {
-				defer server.Close()
-				_, _ = io.Copy(server, client)
-			})
-			wg.Go(func() {
-				defer client.Close()
-				for {
-					if _, err := io.CopyN(client, server, 1<<20); err != nil || armed.CompareAndSwap(true, false) {
-						return
-					}
-				}
-			})
-		}
-	})
-	return listener.Addr().String(), armed
 }
 
 func TestReadingResumesWhereItWasSafeOrRaisesAGap(t *testing.T) {
@@ -218,10 +180,14 @@ func TestASilentConnectionIsReplacedAndAnIdleOneIsNot(t *testing.T) {
 	r := newRig(t, server.DSN(), usersRule())
 	r.exec(usersTable)
 	r.DSN = server.DSNVia(proxy.Addr())
-	// A dry run has no lease, so only the stream's own deadline can end it.
-	w, dry := r.start(), r.launch(func(b *binlog.Reader, ctx context.Context) error {
+	w := r.start()
+	// A dry run has no lease, and its queries still pass, so only the stream's own deadline can end it.
+	addr, muted := gag(t, server.Addr())
+	r.DSN = server.DSNVia(addr)
+	dry := r.launch(func(b *binlog.Reader, ctx context.Context) error {
 		return b.DryRun(ctx, func(event.Event) error { return nil })
 	})
+	dry.await("it watches", func() bool { return strings.Contains(dry.log(), "watching the binlog") })
 	since := time.Now()
 	dry.await("it has been idle for longer than it bears silence", func() bool {
 		at, _ := r.checkpoint().Load(t.Context())
@@ -231,10 +197,11 @@ func TestASilentConnectionIsReplacedAndAnIdleOneIsNot(t *testing.T) {
 		t.Errorf("idleness raised an alarm: %+v", s)
 	}
 	proxy.StallOpen()
+	muted.Store(true)
 	r.exec("INSERT INTO users (id) VALUES (1)")
 	r.expect("user:1")
 	r.await("the dry run ends", dry.ended)
-	requireAll(t, fmt.Sprint(dry.err), "timeout")
+	requireAll(t, fmt.Sprint(dry.err), "i/o timeout")
 }
 
 func TestALongGTIDSetIsStoredWhole(t *testing.T) {
