@@ -4,6 +4,8 @@
 #   export UNSTALE_MYSQL_DSN='app:secret@tcp(127.0.0.1:3306)/shop'
 #   export UNSTALE_KAFKA_BROKERS=127.0.0.1:9092
 #   export UNSTALE_REDIS_URL=redis://127.0.0.1:6379/0
+#
+# With --profile monitoring, Prometheus is on port 9090 and Grafana on port 3000.
 name: unstale
 
 x-unstale: &unstale
@@ -102,6 +104,25 @@ services:
     <<: *worker
     command: [consume]
     ports: ["127.0.0.1:9466:9464"]
+
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    profiles: [monitoring]
+    ports: ["127.0.0.1:9090:9090"]
+    volumes: ["./deploy/prometheus:/etc/prometheus:ro"]
+
+  grafana:
+    image: grafana/grafana:12.1.0
+    profiles: [monitoring]
+    depends_on: [prometheus]
+    environment:
+      GF_AUTH_ANONYMOUS_ENABLED: "true"
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/unstale.json
+    ports: ["127.0.0.1:3000:3000"]
+    volumes:
+      - ./deploy/grafana/dashboards:/etc/grafana/dashboards:ro
+      - ./deploy/grafana/dashboards.yml:/etc/grafana/provisioning/dashboards/unstale.yml:ro
+      - ./deploy/grafana/datasources.yml:/etc/grafana/provisioning/datasources/unstale.yml:ro
 
 volumes:
   mysql:
