@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
+	"strconv"
 	"time"
 
 	"github.com/segmentio/kafka-go"
@@ -50,6 +52,19 @@ func (b *Bus) OffsetAt(ctx context.Context, p Partition, t time.Time) (int64, bo
 		return offset, offset >= 0, err
 	}
 	return 0, false, err
+}
+
+// Retention is how long a topic keeps each record at the least. It is zero if the topic's size is limited too.
+func (b *Bus) Retention(ctx context.Context, topic string) (time.Duration, error) {
+	settings, err := b.Settings(ctx, topic)
+	if settings["retention.bytes"] != "-1" {
+		return 0, err
+	}
+	millis, _ := strconv.ParseInt(settings["retention.ms"], 10, 64)
+	if millis < 0 || millis > math.MaxInt64/int64(time.Millisecond) {
+		return math.MaxInt64, nil
+	}
+	return time.Duration(millis) * time.Millisecond, nil
 }
 
 func (b *Bus) listOffsets(ctx context.Context, p Partition, asks ...kafka.OffsetRequest) (offsets kafka.PartitionOffsets, err error) {

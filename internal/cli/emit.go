@@ -6,18 +6,21 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/unstale/unstale/event"
 	"github.com/unstale/unstale/internal/bus"
 	"github.com/unstale/unstale/internal/config"
-	"github.com/unstale/unstale/producer"
+	"github.com/unstale/unstale/internal/why"
 )
 
 type emitOptions struct {
 	file         string
 	prefix, null bool
+	wait         bool
+	timeout      time.Duration
 	// beforePrefix is the number of arguments that came before --prefix.
 	beforePrefix int
 }
@@ -28,10 +31,10 @@ func (a *app) emitCommand() *cobra.Command {
 		Short: "Invalidate keys by hand",
 		Long: "Publish the delete and the second delete of keys, straight to Kafka.\n" +
 			"Without arguments it reads --file or standard input, one key a line.",
-		Example: "  unstale emit shop:user:42 shop:user:43\n  unstale emit --prefix shop:user:42:\n  unstale emit --file keys.txt",
+		Example: "  unstale emit shop:user:42 shop:user:43\n  unstale emit --prefix shop:user:42:\n  unstale emit --file keys.txt\n  unstale emit --wait shop:user:42",
 		Args:    cobra.ArbitraryArgs,
 	}
-	var o emitOptions
+	o := emitOptions{timeout: 30 * time.Second}
 	flags := cmd.Flags()
 	flags.StringVarP(&o.file, "file", "f", "", "Read the keys from this `file`; - is standard input")
 	flags.BoolFunc("prefix", "Each is a literal prefix: delete every key that begins with it", func(text string) (err error) {
@@ -40,7 +43,12 @@ func (a *app) emitCommand() *cobra.Command {
 		return err
 	})
 	flags.BoolVarP(&o.null, "null", "0", false, "Keys end at a NUL byte, and are taken byte for byte")
-	return a.command(cmd, config.Kafka, func(ctx context.Context, args []string) error {
+	flags.BoolVar(&o.wait, "wait", false, "Return once the group has deleted them, and fail if it parks any")
+	flags.Func("timeout", "With --wait, fail after this `duration` from the last key sent (default 30s)", setDuration(&o.timeout, time.Millisecond))
+	return a.command(cmd, config.Kafka|config.Group|config.Redis, func(ctx context.Context, args []string) error {
+		if flags.Changed("timeout") && !o.wait {
+			return errors.New("--timeout needs --wait; nothing was sent")
+		}
 		if flags.Changed("file") && o.file == "" {
 			return errors.New("--file: want a file's name, or - for standard input")
 		}
@@ -99,15 +107,16 @@ func (a *app) emit(ctx context.Context, o emitOptions, args []string) error {
 	if err != nil {
 		return fmt.Errorf("%w\nnothing was sent", err)
 	}
-	b.Close()
-	publisher, err := producer.NewPublisher(producer.PublisherConfig{Kafka: a.settings.Kafka, Logger: a.log})
-	if err != nil {
-		return err
+	defer b.Close()
+	receipt := new(why.Receipt)
+	if o.wait {
+		if receipt, err = a.newReceipt(ctx, b); err != nil {
+			return fmt.Errorf("%w\nnothing was sent", err)
+		}
 	}
-	defer publisher.Close()
 	sent := 0
 	in.send = func(targets []string) error {
-		err := publisher.Publish(ctx, o.event(targets))
+		err := b.SendTwice(ctx, a.log, receipt.Record().Holding(o.event(targets)))
 		if err == nil {
 			sent += len(targets)
 		}
@@ -120,6 +129,20 @@ func (a *app) emit(ctx context.Context, o emitOptions, args []string) error {
 	} else if err := in.run(ctx); err != nil {
 		return fmt.Errorf("%w\nsent %s; send again from %s on, or all of it: a repeat does no harm", err, counted(sent, o.noun()), in.place(in.done+1))
 	}
-	_, err = fmt.Fprintln(a.Stdout, "sent", counted(sent, o.noun()))
+	if _, err = fmt.Fprintln(a.Stdout, "sent", counted(sent, o.noun())); err != nil || !o.wait || sent == 0 {
+		return err
+	}
+	if err := receipt.Await(ctx, o.timeout); err != nil {
+		return errors.New(printable(err.Error())) // Redis's refusal may repeat a key, line ends and all
+	}
+	_, err = fmt.Fprintf(a.Stdout, "deleted by group %q\n", a.settings.Consumer.Group)
 	return err
+}
+
+func (a *app) newReceipt(ctx context.Context, b *bus.Bus) (*why.Receipt, error) {
+	cfg, err := a.whyConfig(b)
+	if err != nil {
+		return nil, err
+	}
+	return why.NewReceipt(ctx, cfg)
 }

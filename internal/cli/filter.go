@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -46,6 +47,15 @@ func (f *filter) matches(e ledger.Entry) bool {
 func setTime(into *time.Time) func(string) error {
 	return func(text string) (err error) {
 		*into, err = parseTime(text, time.Now())
+		return err
+	}
+}
+
+func setDuration(into *time.Duration, least time.Duration) func(string) error {
+	return func(text string) (err error) {
+		if *into, err = config.ParseDuration(strings.TrimSpace(text)); err == nil && *into < least {
+			err = fmt.Errorf("want at least %v", least)
+		}
 		return err
 	}
 }

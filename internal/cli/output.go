@@ -8,6 +8,7 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
+	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
@@ -68,12 +69,23 @@ func writeTable(w io.Writer, rows [][]string) error {
 	return table.Flush()
 }
 
-// writeJSON writes value as one line.
+// writeJSON writes value as one line. JSON itself would leave DEL, the C1 controls and the like as they are.
 func writeJSON[T any](w io.Writer, value T) error {
 	line, err := json.Marshal(value, jsontext.AllowInvalidUTF8(true), json.Deterministic(true))
-	if err == nil {
-		_, err = w.Write(append(line, '\n'))
+	if err != nil {
+		return err
 	}
+	out := make([]byte, 0, len(line)+1)
+	for _, r := range string(line) {
+		if strconv.IsPrint(r) {
+			out = utf8.AppendRune(out, r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			out = fmt.Appendf(out, `\u%04x`, unit)
+		}
+	}
+	_, err = w.Write(append(out, '\n'))
 	return err
 }
 

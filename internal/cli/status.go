@@ -1,9 +1,13 @@
 package cli
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -14,7 +18,16 @@ import (
 	"github.com/unstale/unstale/internal/config"
 	"github.com/unstale/unstale/internal/rules"
 	"github.com/unstale/unstale/internal/status"
+	"github.com/unstale/unstale/retry"
 )
+
+// clearScreen also puts the cursor at the top.
+const clearScreen = "\x1b[H\x1b[2J"
+
+type statusOptions struct {
+	json, watch bool
+	interval    time.Duration
+}
 
 func (a *app) statusCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -23,37 +36,85 @@ func (a *app) statusCommand() *cobra.Command {
 		Long: "Show the stages that the MySQL and Kafka settings lead to. It exits nonzero while there is a gap, an alarm,\n" +
 			"a server that does not answer, or work that is due and has not moved for 10 s.",
 	}
-	asJSON := cmd.Flags().Bool("json", false, "Print JSON")
+	o := statusOptions{interval: 2 * time.Second}
+	flags := cmd.Flags()
+	flags.BoolVar(&o.json, "json", false, "Print JSON; with --watch, one object a line")
+	flags.BoolVarP(&o.watch, "watch", "w", false, "Look again and again, until interrupted, and then exit 0")
+	flags.Func("interval", "With --watch, the `duration` between two looks (default 2s)", setDuration(&o.interval, 100*time.Millisecond))
 	parts := config.MySQL | config.Binlog | config.Replicas | config.Kafka | config.Group | config.SecondDelete
-	return a.command(cmd, parts, func(ctx context.Context, _ []string) error { return a.status(ctx, *asJSON) })
+	return a.command(cmd, parts, func(ctx context.Context, _ []string) error {
+		if flags.Changed("interval") && !o.watch {
+			return errors.New("--interval needs --watch")
+		}
+		return a.status(ctx, o)
+	})
 }
 
-func (a *app) status(ctx context.Context, asJSON bool) (err error) {
+func (a *app) status(ctx context.Context, o statusOptions) (err error) {
 	s := a.settings
 	if err := s.NeedOne(config.MySQLDSN, config.KafkaBrokers); err != nil {
 		return err
 	}
-	cfg := status.Config{Databases: s.Databases, Group: s.Consumer.Group, Delay: s.Consumer.SecondDeleteDelay}
-	for _, rule := range s.Rules {
-		cfg.Rules = append(cfg.Rules, rules.Spec(rule))
-	}
+	cfg := status.Config{Databases: s.Databases, Group: s.Consumer.Group, Delay: s.Consumer.SecondDeleteDelay, Rules: a.ruleSpecs()}
 	if s.Has(config.KafkaBrokers) {
 		if cfg.Bus, err = bus.Open(bus.Config(s.Kafka)); err != nil {
 			return err
 		}
 		defer cfg.Bus.Close()
 	}
+	if o.watch {
+		redraw := isTerminal(a.Stdout) && !slices.Contains(a.Environ, "TERM=dumb")
+		return watchStatus(ctx, a.Stdout, cfg, o, redraw)
+	}
 	report := status.Look(ctx, cfg)
 	switch {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
-	case asJSON:
+	case o.json:
 		err = writeJSON(a.Stdout, report)
 	default:
 		err = writeTable(a.Stdout, statusRows(report))
 	}
-	if err != nil || report.OK {
-		return err
+	return cmp.Or(err, attention(report))
+}
+
+func (a *app) ruleSpecs() (specs []rules.Spec) {
+	for _, rule := range a.settings.Rules {
+		specs = append(specs, rules.Spec(rule))
+	}
+	return specs
+}
+
+// watchStatus writes each look in one piece, so that a terminal does not flicker.
+func watchStatus(ctx context.Context, w io.Writer, cfg status.Config, o statusOptions, redraw bool) (err error) {
+	for running := true; running; running = err == nil && retry.Sleep(ctx, o.interval) {
+		report := status.Look(ctx, cfg)
+		if ctx.Err() != nil { // every server would seem unreachable
+			return nil
+		}
+		if o.json {
+			err = writeJSON(w, report)
+			continue
+		}
+		var frame bytes.Buffer
+		if redraw {
+			frame.WriteString(clearScreen)
+		}
+		summary := "ok"
+		if fault := attention(report); fault != nil {
+			summary = fault.Error()
+		}
+		fmt.Fprintf(&frame, "%s  %s\n", stamp(report.At), summary)
+		_ = writeTable(&frame, statusRows(report)) // a buffer takes anything
+		_, err = fmt.Fprintln(w, &frame)
+	}
+	return err
+}
+
+// attention names the stages that need a person, if any do.
+func attention(report status.Report) error {
+	if report.OK {
+		return nil
 	}
 	var faults []string
 	for _, stage := range report.Stages {

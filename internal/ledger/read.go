@@ -15,11 +15,12 @@ type Snapshot struct {
 	log     *slog.Logger
 	extents []bus.Extent
 	settled Places
+	ways    map[string]Places // the same entries, by how they were settled
 }
 
 // Open reads the topic once, for its settlements.
 func Open(ctx context.Context, log *slog.Logger, b *bus.Bus) (*Snapshot, error) {
-	s := &Snapshot{bus: b, log: log, settled: Places{}}
+	s := &Snapshot{bus: b, log: log, settled: Places{}, ways: map[string]Places{}}
 	err := bus.Patiently(ctx, log, "read "+b.Failed, func(ctx context.Context) (err error) {
 		_, s.extents, err = b.Extents(ctx, b.Failed)
 		return err
@@ -32,8 +33,12 @@ func Open(ctx context.Context, log *slog.Logger, b *bus.Bus) (*Snapshot, error) 
 			for _, r := range records {
 				if done, ok := settlementOf(r); ok {
 					s.settled.add(x.ID, uint64(r.Offset), uint64(r.Offset))
+					if s.ways[done.Settled] == nil {
+						s.ways[done.Settled] = Places{}
+					}
 					for _, span := range done.Offsets {
 						s.settled.add(done.Partition, span[0], span[1])
+						s.ways[done.Settled].add(done.Partition, span[0], span[1])
 					}
 				}
 			}

@@ -8,10 +8,11 @@ import (
 	"github.com/unstale/unstale/internal/database"
 	"github.com/unstale/unstale/internal/leader"
 	"github.com/unstale/unstale/internal/rowlog"
+	"github.com/unstale/unstale/internal/rules"
 )
 
-// lookAtBinlog compares the readers' checkpoint with the binlog's end.
-func lookAtBinlog(ctx context.Context, dsn, digest string, b *bus.Bus) Stage {
+// LookAtBinlog compares the readers' checkpoint with the binlog's end.
+func LookAtBinlog(ctx context.Context, dsn string, specs []rules.Spec, b *bus.Bus) Stage {
 	return lookAtDatabase("binlog", dsn, func(db *database.DB, stage *Stage) error {
 		var led, differs bool
 		var id string
@@ -27,15 +28,15 @@ func lookAtBinlog(ctx context.Context, dsn, digest string, b *bus.Bus) Stage {
 				head, err = rowlog.Head(ctx, db)
 			}
 			if err == nil && led {
-				differs, err = leader.OtherRules(ctx, db, database.BinlogLease, digest)
+				differs, err = leader.OtherRules(ctx, db, database.BinlogLease, rules.Digest(specs))
 			}
 			return head, database.Refused(err)
 		})
 		if err != nil {
 			return err
 		}
-		if led && route.Deletes != "" && route.Topics != b.Topics {
-			stage.note(Alarm, "its binlog reader publishes to "+route.String()+", which are not these topics")
+		if alarm := Misrouted("binlog reader", led, route, b); alarm != "" {
+			stage.note(Alarm, alarm)
 			return nil
 		}
 		checkpoint := rowlog.Checkpoint{Bus: b, Group: leader.Group(b, database.BinlogLease, id)}

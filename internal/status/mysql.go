@@ -26,6 +26,14 @@ func lookAtDatabase(name, dsn string, examine func(*database.DB, *Stage) error) 
 	return stage
 }
 
+// Misrouted is the alarm for a database whose leading worker publishes to other topics than b's. Otherwise it is empty.
+func Misrouted(worker string, led bool, route database.Route, b *bus.Bus) string {
+	if !led || b == nil || route.Deletes == "" || route.Topics == b.Topics {
+		return ""
+	}
+	return "its " + worker + " publishes to " + route.String() + ", which are not these topics"
+}
+
 func lookAtOutbox(ctx context.Context, dsn string, b *bus.Bus) Stage {
 	return lookAtDatabase("outbox", dsn, func(db *database.DB, stage *Stage) error {
 		var led bool
@@ -50,11 +58,11 @@ func lookAtOutbox(ctx context.Context, dsn string, b *bus.Bus) Stage {
 				return err == nil && now.OldestID != first.OldestID
 			})
 		}
-		switch {
+		switch alarm := Misrouted("relay", led, route, b); {
 		case !led && stage.State != Draining:
 			stage.note(OK, "no relay leads: none is running, or none can reach Kafka")
-		case led && b != nil && route.Deletes != "" && route.Topics != b.Topics:
-			stage.note(Alarm, "its relay publishes to "+route.String()+", which are not these topics")
+		case alarm != "":
+			stage.note(Alarm, alarm)
 		case stage.State == Stuck:
 			stage.note(OK, "a relay leads, but cannot publish or delete the oldest row; its log says why")
 		}

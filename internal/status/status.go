@@ -77,9 +77,10 @@ func (s *Stage) waits(n int64, age time.Duration) {
 
 // Report is the state of every stage that could be looked at.
 type Report struct {
-	OK     bool    `json:"ok"`
-	Group  string  `json:"group,omitzero"`
-	Stages []Stage `json:"stages"`
+	OK     bool      `json:"ok"`
+	Group  string    `json:"group,omitzero"`
+	At     time.Time `json:"at"`
+	Stages []Stage   `json:"stages"`
 }
 
 // Config says what to look at. Either Databases or Bus may be missing.
@@ -103,13 +104,13 @@ func Look(ctx context.Context, cfg Config) Report {
 	for _, d := range cfg.Databases {
 		add(func() Stage { return lookAtOutbox(ctx, d.DSN, cfg.Bus) })
 		if len(cfg.Rules) > 0 && cfg.Bus != nil {
-			add(func() Stage { return lookAtBinlog(ctx, d.DSN, rules.Digest(cfg.Rules), cfg.Bus) })
+			add(func() Stage { return LookAtBinlog(ctx, d.DSN, cfg.Rules, cfg.Bus) })
 		}
 		for _, dsn := range d.Replicas {
 			add(func() Stage { return lookAtReplica(ctx, dsn) })
 		}
 	}
-	var report Report
+	report := Report{At: time.Now().UTC()}
 	if cfg.Bus != nil {
 		report.Group = cfg.Group
 		looks = append(looks, func() []Stage { return lookAtKafka(ctx, cfg) })

@@ -1,0 +1,336 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/go-sql-driver/mysql"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/unstale/unstale/event"
+	"github.com/unstale/unstale/internal/bus"
+	"github.com/unstale/unstale/internal/ledger"
+	"github.com/unstale/unstale/internal/testservers"
+	"github.com/unstale/unstale/internal/why"
+	"github.com/unstale/unstale/retry"
+)
+
+func busOf(t *testing.T, name string) *bus.Bus {
+	b, err := bus.Open(bus.Config{Brokers: testservers.Kafka(t), TopicPrefix: name})
+	testservers.Must(t, err)
+	t.Cleanup(b.Close)
+	return b
+}
+
+func TestWhyFollowsKeysFromEachOutboxToRedis(t *testing.T) {
+	t.Parallel()
+	east, _, url := testservers.All(t)
+	west, file := testservers.MySQL(t), filepath.Join(t.TempDir(), "unstale.yaml")
+	testservers.Must(t, os.WriteFile(file, fmt.Appendf(nil, "databases:\n  - dsn: %q\n  - dsn: %q\n", east, west), 0o600))
+	s, _ := newSite(t, "UNSTALE_CONFIG="+file, "UNSTALE_REDIS_URL="+url)
+	rdb, eastDB, westDB := redisOf(t, url), sqlOf(t, east), sqlOf(t, west)
+	const blob = "blob:\x00\xff\n"
+	keys := []string{"user:1", "list:7:page", "path/é", blob}
+	for _, key := range keys {
+		testservers.Must(t, rdb.Set(t.Context(), key, "old", 0).Err())
+	}
+	if r := s.verdictIs("user:1", why.NeverEmitted, "unstale emit --wait user:1"); time.Since(r.Since).Round(time.Hour) != 24*time.Hour || !strings.Contains(r.Reason, stamp(r.Since)) {
+		t.Errorf("the span is not told: %+v", r)
+	}
+
+	_, err := eastDB.Exec("INSERT INTO unstale_outbox (cache_key) VALUES ('user:10')" + strings.Repeat(",('user:10')", 20_000))
+	testservers.Must(t, err)
+	insertRow(t, eastDB, "key", "user:1")
+	insertRow(t, westDB, "prefix", "list:7:")
+	insertRow(t, westDB, "event", `{"keys":["path\/\u00e9"]}`)
+	insertRow(t, westDB, "key", blob)
+	for _, key := range keys {
+		s.verdictIs(key, why.InOutbox, "no relay leads")
+	}
+	s.verdictIs("user:", why.NeverEmitted)
+	var text string
+	testservers.Eventually(t, "every source is read", func() bool {
+		_, text, _ = s.run(t.Context(), "why", "list:7:page")
+		return !strings.Contains(text, "not read:")
+	})
+	for _, want := range []string{"waiting in the outbox", `prefix "list:7:"`, "searched:", "holds the key"} {
+		if !strings.Contains(text, want) {
+			t.Errorf("it does not say %q:\n%s", want, text)
+		}
+	}
+
+	// The lock lets the relay publish these rows, but not remove them.
+	tx, err := westDB.Begin()
+	testservers.Must(t, err)
+	defer tx.Rollback()
+	_, err = tx.Exec("SELECT id FROM unstale_outbox FOR UPDATE")
+	testservers.Must(t, err)
+	s.start("relay")
+	for _, key := range keys {
+		s.verdictBecomes(key, why.InKafka, "no consumer")
+	}
+	s.start("consume")
+	for _, key := range keys {
+		s.verdictBecomes(key, why.Deleted)
+	}
+	s.verdictBecomes(blob, why.Deleted, "has yet to remove the row")
+	testservers.Must(t, tx.Rollback())
+
+	testservers.Must(t, rdb.Set(t.Context(), "user:1", "new", time.Hour).Err())
+	s.verdictBecomes("user:1", why.FilledAgain, "ttl_seconds")
+	s.with("UNSTALE_GROUP=nobody").verdictIs("user:1", why.InKafka, "knows of none")
+	s.with("UNSTALE_REDIS_URL=").verdictBecomes("user:1", why.Deleted, "no Redis is set")
+	s.with("UNSTALE_REDIS_URL="+testservers.Redis(t)).verdictBecomes("user:1", why.Deleted, "another Redis")
+	testservers.Eventually(t, "--since leaves out what is done", func() bool {
+		r, _ := s.ask("user:1", "--since", "0s")
+		return r.Verdict == why.NeverEmitted
+	})
+}
+
+func TestKeyThatIsGoneBeforeItsCommitDoesNotWait(t *testing.T) {
+	t.Parallel()
+	url := testservers.Redis(t)
+	s, _ := newSite(t, "UNSTALE_REDIS_URL="+url)
+	rdb := redisOf(t, url)
+	s.start("consume")
+	s.expect(0, "emit --wait --timeout 2m first")
+	// A look that does not await the commit is right now and then, and one that does is wrong if the machine stalls.
+	wrong := 0
+	for round := range 8 {
+		key := fmt.Sprint("key:", round)
+		testservers.Must(t, rdb.Set(t.Context(), key, 1, 0).Err())
+		s.expect(0, "emit "+key)
+		testservers.Eventually(t, "the key is gone", func() bool { return rdb.Exists(t.Context(), key).Val() == 0 })
+		if r, _ := s.ask(key); r.Verdict != why.Deleted {
+			wrong++
+		}
+	}
+	if wrong > 4 {
+		t.Errorf("%d of 8 keys that were gone were not called deleted", wrong)
+	}
+}
+
+func TestWhyTellsParkedFromSettled(t *testing.T) {
+	t.Parallel()
+	dsn, _, url := testservers.All(t)
+	s, name := newSite(t, "UNSTALE_MYSQL_DSN="+dsn, "UNSTALE_REDIS_URL="+url)
+	s.with("UNSTALE_ALLOW_PREFIXES=shop:").start("run")
+	const cart = "cart:\x1b[2J\u009b\x7f\u202e"
+	testservers.Must(t, redisOf(t, url).MSet(t.Context(), cart, 1, "cart:2", 1).Err())
+	parked := func(n int) {
+		testservers.Eventually(t, "both deletes are parked", func() bool { return strings.Count(s.expect(0, "failed --list"), "\n") >= n })
+	}
+
+	mustBeText(t, s.expect(1, "emit --wait --timeout 2m shop:1 "+cart, "the group parked", "not-allowed", strconv.Quote(cart)))
+	parked(2)
+	s.verdictIs(cart, why.Parked, "unstale replay --cause not-allowed")
+	s.verdictBecomes("shop:1", why.Deleted)
+	if r, said := s.ask(cart, "--since", "0s"); r.Verdict != why.Parked {
+		t.Errorf("--since hides a parked key: %s", said)
+	}
+	for _, command := range []string{"why " + cart, "why --json " + cart, "failed", "failed --json", "failed --list", "failed --list --json"} {
+		mustBeText(t, s.expect(0, command, "cart:"))
+	}
+	s.expect(0, "emit --wait --timeout 2m shop:2", "deleted by group")
+	s.expect(0, "replay --allow-prefixes cart:")
+	s.verdictBecomes(cart, why.Deleted, `"replayed"`, "sent again for this group")
+
+	s.expect(0, "emit cart:2")
+	parked(2)
+	s.expect(0, "replay --discard")
+	s.verdictIs("cart:2", why.Parked, "discarded without a delete")
+
+	insertRow(t, sqlOf(t, dsn), "KEY", "shop:3")
+	s.verdictBecomes("shop:3", why.Parked, "unknown-kind", "Fix the writer")
+	s.expect(0, "emit --wait --timeout 2m shop:3")
+	s.verdictBecomes("shop:3", why.Deleted, "still parked")
+
+	b, log := busOf(t, name), slog.New(slog.DiscardHandler)
+	testservers.Must(t, b.SendTwice(t.Context(), log, []bus.Record{{Value: []byte(`{"key":"shop:4"}`)}}))
+	s.verdictBecomes("shop:4", why.Parked, "no-target")
+
+	testservers.Must(t, b.SendTwice(t.Context(), log, bus.Record{Group: "other"}.Holding(event.Event{Keys: []string{"shop:5"}})))
+	testservers.Must(t, ledger.Park(t.Context(), log, retry.New(log, "park"), b, append(
+		ledger.New(ledger.Forbidden, errors.New("NOPERM"), "other", "there").Holding(event.Event{Keys: []string{"shop:5"}}),
+		ledger.New(ledger.Gap, errors.New("lost here"), name, "here"))))
+	s.verdictIs("shop:5", why.NeverEmitted, "may have been lost in a gap", "lost here", "unstale ack")
+	s.expect(0, "ack")
+	if r := s.verdictIs("shop:5", why.NeverEmitted, "acknowledged"); len(r.Warnings) > 0 {
+		t.Errorf("an acknowledged gap still warns: %q", r.Warnings)
+	}
+}
+
+func TestKeyBehindADeadShardsKeyDoesNotWait(t *testing.T) {
+	t.Parallel()
+	cluster := testservers.NewCluster(t, testservers.ClusterOptions{})
+	s, _ := newSite(t, "UNSTALE_REDIS_URL="+cluster.URL())
+	const live, dead = "b", "a" // in slots 3300 and 15495
+	fill := func() { testservers.Must(t, cluster.Servers[0].Do("SET", live, 1).Err()) }
+	s.start("consume")
+	s.expect(0, "emit --wait --timeout 2m first")
+	fill()
+	testservers.Must(t, cluster.Servers[2].Kill())
+	s.expect(0, "emit "+dead)
+	testservers.Eventually(t, "the dead shard's key is retried", func() bool {
+		_, said, _ := s.run(t.Context(), "why", dead)
+		return strings.Contains(said, string(why.Retrying)) && strings.Contains(said, "not read:")
+	})
+
+	s.expect(0, "emit --wait --timeout 2m "+live)
+	if n, err := cluster.Servers[0].Do("EXISTS", live).Int(); n != 0 || err != nil {
+		t.Fatalf("--wait returned before the delete: %d, %v", n, err)
+	}
+	s.verdictBecomes(live, why.Deleted, "only other keys hold its commit back")
+	fill()
+	s.verdictBecomes(live, why.FilledAgain)
+	s.expect(1, "emit --wait --timeout 1s "+dead, "not deleted after 1s")
+}
+
+func TestKeyBehindAPurgeDoesNotWait(t *testing.T) {
+	t.Parallel()
+	server := testservers.NewRedis(t, testservers.RedisOptions{SnapshotOnly: true})
+	for i := range 20 {
+		testservers.Must(t, server.Do("EVAL", "for i=1,50000 do redis.call('SET', ARGV[1]..':'..i, 1) end return 1", 0, i).Err())
+	}
+	proxy := testservers.NewProxy(t, server.Addr())
+	s, _ := newSite(t, "UNSTALE_REDIS_URL="+server.URL())
+	s.with("UNSTALE_REDIS_URL=redis://" + proxy.Addr()).start("consume")
+	s.expect(0, "emit --wait --timeout 2m first")
+	proxy.Delay(100 * time.Millisecond) // for each of a thousand steps
+	s.expect(0, "emit --prefix list:")
+	s.expect(0, "emit --wait --timeout 2m 1:1")
+	testservers.Must(t, server.Do("SET", "1:1", 2).Err())
+	s.verdictBecomes("1:1", why.FilledAgain, "a prefix purge is under way")
+	s.expect(1, "emit --wait --timeout 1s --prefix list:", "not deleted after")
+}
+
+func TestWhySeesARedisThatIsOutOfReachOrWentBack(t *testing.T) {
+	t.Parallel()
+	server := testservers.NewRedis(t, testservers.RedisOptions{SnapshotOnly: true})
+	proxy := testservers.NewProxy(t, server.Addr())
+	s, name := newSite(t, "UNSTALE_REDIS_URL="+server.URL())
+	testservers.Must(t, server.Do("SET", "a", 1).Err())
+	testservers.Eventually(t, "--wait names the absent group", func() bool {
+		return strings.Contains(s.expect(1, "emit --wait --timeout 1s absent", "sent 1 key", "not deleted after 1s"), "no consumer")
+	})
+	stop := s.with("UNSTALE_REDIS_URL=redis://" + proxy.Addr()).start("consume")
+	testservers.Eventually(t, "the mark is written", func() bool {
+		return server.Do("HGET", "unstale:mark:"+name, name+".deletes/0").Err() == nil
+	})
+	testservers.Must(t, server.Do("SAVE").Err())
+
+	proxy.Cut()
+	s.expect(0, "emit a")
+	s.verdictBecomes("a", why.Retrying, proxy.Addr())
+	s.expect(1, "emit --wait --timeout 1s uncached", "not deleted after 1s")
+	proxy.Heal()
+	s.with("UNSTALE_REDIS_URL=").expect(0, "emit --wait --timeout 2m a")
+	if n, err := server.Do("EXISTS", "a").Int(); n != 0 || err != nil {
+		t.Fatalf("--wait returned before the delete: %d, %v", n, err)
+	}
+	s.verdictBecomes("a", why.Deleted)
+
+	stop()
+	testservers.Must(t, errors.Join(server.Kill(), server.Start()))
+	s.verdictBecomes("a", why.InKafka, "gone back to older data")
+}
+
+func TestWhyNamesTheReplicaThatHoldsASecondDelete(t *testing.T) {
+	t.Parallel()
+	primary := testservers.NewMySQL(t, testservers.MySQLOptions{})
+	replica := testservers.NewMySQLReplica(t, primary, testservers.MySQLOptions{})
+	s, _ := newSite(t, "UNSTALE_MYSQL_DSN="+primary.DSN(), "UNSTALE_MYSQL_REPLICAS="+replica.DSN(), "UNSTALE_REDIS_URL="+testservers.Redis(t))
+	testservers.Must(t, errors.Join(replica.CatchUp(primary), replica.PauseApplier()))
+	s.start("consume")
+	s.expect(0, "emit --wait --timeout 2m a")
+	s.verdictBecomes("a", why.WaitingReplica, replica.Addr())
+	testservers.Must(t, replica.ResumeApplier())
+	s.verdictBecomes("a", why.Deleted)
+}
+
+func TestWhyClaimsNoSilenceThatItDidNotSee(t *testing.T) {
+	t.Parallel()
+	dsn := testservers.MySQL(t)
+	s, name := newSite(t, "UNSTALE_MYSQL_DSN="+dsn)
+	cfg, err := mysql.ParseDSN(dsn)
+	testservers.Must(t, err)
+	down := testservers.NewProxy(t, cfg.Addr)
+	down.Cut()
+	cfg.Addr = down.Addr()
+	noKafka := s.with("UNSTALE_KAFKA_BROKERS=" + down.Addr())
+	for _, broken := range []shell{s.with("UNSTALE_MYSQL_DSN=" + cfg.FormatDSN()), s.with("UNSTALE_REDIS_URL=redis://" + down.Addr()), noKafka, s.with("UNSTALE_FAILED_TOPIC=" + name)} {
+		if said := broken.expect(1, "why --timeout 2s a", "unknown", "not read:"); strings.Contains(said, string(why.NeverEmitted)) {
+			t.Errorf("it claims too much:\n%s", said)
+		}
+	}
+	insertRow(t, sqlOf(t, dsn), "key", "a")
+	testservers.Eventually(t, "the outbox alone gives an answer", func() bool {
+		code, said, _ := noKafka.run(t.Context(), "why", "--timeout", "1s", "a")
+		return code == 0 && strings.Contains(said, string(why.InOutbox))
+	})
+
+	s.expect(0, "emit old")
+	if r, said := s.ask("old", "--since", "0s"); r.Verdict != why.InKafka {
+		t.Errorf("--since hides a record that waits: %s", said)
+	}
+	s.expect(0, "emit new")
+	client, err := kgo.NewClient(kgo.SeedBrokers(testservers.Kafka(t)...))
+	testservers.Must(t, err)
+	defer client.Close()
+	drop := kmsg.NewPtrDeleteRecordsRequest()
+	drop.Topics = []kmsg.DeleteRecordsRequestTopic{{Topic: name + ".deletes", Partitions: []kmsg.DeleteRecordsRequestTopicPartition{{Offset: 1}}}}
+	_, err = drop.RequestWith(t.Context(), client)
+	testservers.Must(t, err)
+	if r, said := s.ask("b", "--since", "30d"); time.Since(r.Since) > 8*24*time.Hour || !strings.Contains(said, "may have dropped records") {
+		t.Errorf("the span is longer than the topic's retention: %s", said)
+	}
+	testservers.Must(t, bus.Patiently(t.Context(), slog.New(slog.DiscardHandler), "commit", func(ctx context.Context) error {
+		return busOf(t, name).Store(ctx, name, map[bus.Partition]bus.Commit{{Topic: name + ".deletes"}: {Offset: 1000}})
+	}))
+	s.verdictIs("new", why.InKafka, "Kafka lost records")
+}
+
+func TestWhyShowsTheNewestOfABusyKey(t *testing.T) {
+	t.Parallel()
+	s, name := newSite(t)
+	var records []bus.Record
+	for range 1000 {
+		records = append(records, bus.Record{Value: []byte(`{"keys":["hot"]}`)})
+	}
+	b := busOf(t, name)
+	testservers.Must(t, b.Send(t.Context(), slog.New(slog.DiscardHandler), b.Deletes, records))
+	_, end, err := b.Bounds(t.Context(), bus.Partition{Topic: name + ".deletes"})
+	testservers.Must(t, err)
+	if h := s.verdictIs("hot", why.InKafka, fmt.Sprintf("@%d has waited", end-1)).History; len(h) != 10 {
+		t.Errorf("got %+v", h)
+	}
+}
+
+func TestAdvisedCommandNamesExactlyTheKey(t *testing.T) {
+	for _, key := range []string{"shop:user:42", "-f", "a b", "it's $HOME `x` %s \\n", "{a,b}*", "\x00\xff\n1", "é"} {
+		const echo = `unstale() { if [ "$3" = -0 ]; then cat; else printf %s "$3"; fi; }; `
+		if got, err := exec.CommandContext(t.Context(), "sh", "-c", echo+emitLine(key)).Output(); err != nil || string(got) != key {
+			t.Errorf("%s passes %q, %v; want %q", emitLine(key), got, err, key)
+		}
+	}
+}
+
+func TestDiagnosisMistakesAreNamed(t *testing.T) {
+	for command, want := range map[string]string{
+		"why": "one key", "why a b": "one key", "why a": "UNSTALE_KAFKA_BROKERS", "why --quoted a": "double quotes", `why --quoted ""`: "is empty",
+		"why --since 2999-01-01 a": "in the future", "why --timeout 5 a": "with its unit", "emit --timeout 1s a": "needs --wait",
+		"emit --wait --timeout 0 a": "at least", "status --interval 1s": "needs --watch", "status --watch --interval 0": "at least",
+	} {
+		shell{t: t}.expect(1, command, want)
+	}
+}

@@ -1,0 +1,63 @@
+package why
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/unstale/unstale/event"
+	"github.com/unstale/unstale/internal/bus"
+	"github.com/unstale/unstale/internal/checkpoint"
+	"github.com/unstale/unstale/internal/spans"
+	"github.com/unstale/unstale/retry"
+)
+
+// confirmInRedis is for a partition whose commit is held, perhaps by other senders' keys.
+// It takes out of open the leading records whose keys are all gone, and may return a hint for the user.
+func (r *Receipt) confirmInRedis(ctx context.Context, p bus.Partition, open *spans.Set) (hint string) {
+	if r.cfg.Redis == nil {
+		return " (if that concerns other keys, set the Redis URL, so that these can be seen to be gone)"
+	}
+	cache := survey(ctx, r.cfg)
+	defer cache.clients.Close()
+	x := bus.Extent{Partition: p, Start: int64((*open)[0].First), End: int64((*open)[len(*open)-1].Last) + 1}
+	_ = r.cfg.Bus.Scan(ctx, quiet(), x, func(records []bus.Record) error { // what is not confirmed stays open
+		for _, record := range records {
+			if offset := uint64(record.Offset); open.Has(offset) {
+				if !cache.allGone(ctx, r.group.at[p], record.Value) {
+					return errors.New("not yet")
+				}
+				open.Remove(offset, offset)
+			}
+		}
+		return nil
+	})
+	if len(*open) > 0 {
+		retry.Sleep(ctx, 4*pollInterval) // a survey dials every master
+	}
+	return ""
+}
+
+// allGone reports whether a record has only keys, which the group's Redis does not hold and its trouble does not concern.
+func (c *cacheLook) allGone(ctx context.Context, at checkpoint.Checkpoint, value []byte) bool {
+	e, err := event.Decode(value)
+	if err != nil || len(e.Prefixes) > 0 {
+		return false
+	}
+	byMaster := map[int][]string{}
+	for _, key := range e.Keys {
+		i := c.masterOf(key)
+		byMaster[i] = append(byMaster[i], key)
+	}
+	hold, _ := at.Hold()
+	for i, keys := range byMaster {
+		if !slices.Contains(at.Masters, c.layout[i].History) || hold == checkpoint.HeldByRedis && !c.troubleSpares(at.Blocked, keys[0], ByKey) {
+			return false
+		}
+		millis, err := c.lifetimes(ctx, c.layout[i], keys...)
+		if err != nil || slices.ContainsFunc(millis, func(left int64) bool { return left != noKey }) {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,199 @@
+package why
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/unstale/unstale/internal/bus"
+	"github.com/unstale/unstale/internal/checkpoint"
+	"github.com/unstale/unstale/internal/ledger"
+	"github.com/unstale/unstale/internal/spans"
+	"github.com/unstale/unstale/retry"
+)
+
+// Receipt follows the records that one sender publishes. It knows them again by
+// their times of writing, and so keeps no keys. The zero Receipt follows nothing.
+type Receipt struct {
+	cfg Config
+	// deletes and failed are the topics before anything was sent.
+	deletes, failed []bus.Extent
+	stamps          map[int64]bool
+
+	group *groupState
+	// own are the sender's records, and open those that are not known to be done.
+	own, open map[bus.Partition]spans.Set
+}
+
+// NewReceipt must be called before the first record is sent.
+func NewReceipt(ctx context.Context, cfg Config) (*Receipt, error) {
+	r := &Receipt{cfg: cfg, stamps: map[int64]bool{}, own: map[bus.Partition]spans.Set{}, open: map[bus.Partition]spans.Set{}}
+	return r, bus.Patiently(ctx, quiet(), "reach Kafka", func(ctx context.Context) (err error) {
+		if _, r.deletes, err = cfg.Bus.Extents(ctx, cfg.Bus.Deletes); err == nil {
+			_, r.failed, err = cfg.Bus.Extents(ctx, cfg.Bus.Failed)
+		}
+		return err
+	})
+}
+
+// Record returns the record to fill and send next.
+func (r *Receipt) Record() bus.Record {
+	now := time.Now()
+	if r.stamps != nil {
+		r.stamps[now.UnixMicro()] = true
+	}
+	return bus.Record{Written: now}
+}
+
+// Await returns nil once the group has made the first delete of all that was sent.
+// It waits out outages until timeout. Its error says what was parked, or what held the rest.
+func (r *Receipt) Await(ctx context.Context, timeout time.Duration) error {
+	limited, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	cause := "Kafka did not answer in time"
+	for {
+		held, err := r.step(limited)
+		switch {
+		case err == nil && held == "":
+			return r.checkParked(ctx)
+		case retry.IsPermanent(err):
+			return err
+		case err == nil:
+			cause = held
+		case limited.Err() == nil:
+			cause = oneLine(err)
+		}
+		if retry.Sleep(limited, pollInterval) {
+			continue
+		}
+		if ctx.Err() != nil {
+			return fmt.Errorf("%w; what was sent will still be deleted", context.Cause(ctx))
+		}
+		late := fmt.Errorf("not deleted after %v: %s; what was sent stays in Kafka, and will still be deleted", timeout, cause)
+		if parked, ok := errors.AsType[*parkedError](r.checkParked(ctx)); ok {
+			return fmt.Errorf("%w; and the rest is %w", parked, late)
+		}
+		return late
+	}
+}
+
+// step looks once, and says what holds the records that are still open.
+func (r *Receipt) step(ctx context.Context) (held string, err error) {
+	if r.group == nil {
+		err = r.locate(ctx)
+	} else {
+		err = bus.Refused(r.group.refresh(ctx))
+	}
+	if err != nil {
+		return "", err
+	}
+	for _, x := range r.group.extents {
+		open, at := r.open[x.Partition], r.group.at[x.Partition]
+		if at.Offset > 0 {
+			open.Remove(0, uint64(at.Offset-1))
+		}
+		hint := ""
+		if hold, _ := at.Hold(); len(open) > 0 && hold != checkpoint.NoHold && hold != checkpoint.HeldByKafka {
+			hint = r.confirmInRedis(ctx, x.Partition, &open)
+		}
+		if r.open[x.Partition] = open; len(open) > 0 {
+			held = cmp.Or(held, r.group.holdUp(x.Partition, int64(open[0].First))+hint)
+		}
+	}
+	return held, nil
+}
+
+// locate finds the offsets of the sender's records.
+func (r *Receipt) locate(ctx context.Context) error {
+	group, err := readGroup(ctx, r.cfg, r.cfg.Bus.Deletes)
+	if err != nil {
+		return err
+	}
+	seen := map[int64]bool{}
+	for _, x := range grown(r.deletes, group.extents) {
+		var own spans.Set
+		err := r.cfg.Bus.Scan(ctx, quiet(), x, func(records []bus.Record) error {
+			for _, record := range records {
+				if micros := record.Written.UnixMicro(); r.stamps[micros] {
+					seen[micros] = true
+					own.Add(uint64(record.Offset), uint64(record.Offset))
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+		r.own[x.Partition], r.open[x.Partition] = own, slices.Clone(own)
+	}
+	if len(seen) < len(r.stamps) { // a new leader may show an older end for a moment
+		return fmt.Errorf("%s does not show all that was sent", r.cfg.Bus.Deletes)
+	}
+	r.group = group
+	return nil
+}
+
+// grown is the part of a topic that is new since before.
+func grown(before, now []bus.Extent) []bus.Extent {
+	now = slices.Clone(now)
+	for i := range min(len(before), len(now)) {
+		now[i].Start = max(now[i].Start, before[i].End)
+	}
+	return now
+}
+
+// parkedError counts what the group parked of the sender's records.
+type parkedError struct {
+	count int
+	first ledger.Entry
+}
+
+func (e *parkedError) Error() string {
+	targets, _ := e.first.Targets() // the sender's records are valid
+	example := slices.Concat(targets.Keys, targets.Prefixes, []string{""})[0]
+	return fmt.Sprintf("the group parked %d of them, such as %.80q, as %s: %s; see `unstale failed`", e.count, example, e.first.Cause, e.first.Error)
+}
+
+// checkParked relies on a consumer's parking a record before it commits it.
+func (r *Receipt) checkParked(ctx context.Context) error {
+	var now []bus.Extent
+	err := briefly(ctx, func(ctx context.Context) (err error) {
+		_, now, err = r.cfg.Bus.Extents(ctx, r.cfg.Bus.Failed)
+		return err
+	})
+	var found parkedError
+	if err == nil {
+		err = ledger.Read(ctx, quiet(), r.cfg.Bus, grown(r.failed, now), func([]byte) bool { return true }, func(e ledger.Entry) {
+			if e.Group == r.cfg.Group && r.owns(e.Origin) {
+				if found.count == 0 {
+					found.first = e
+				}
+				targets, _ := e.Targets()
+				found.count += max(targets.Len(), 1)
+			}
+		})
+	}
+	switch {
+	case found.count > 0:
+		return &found
+	case err != nil:
+		return fmt.Errorf("cannot tell whether any were parked: %s", oneLine(err))
+	}
+	return nil
+}
+
+func (r *Receipt) owns(origin string) bool {
+	name, number, _ := strings.Cut(origin, "@")
+	offset, err := strconv.ParseUint(number, 10, 64)
+	for p, own := range r.own {
+		if err == nil && p.String() == name {
+			return own.Has(offset)
+		}
+	}
+	return false
+}

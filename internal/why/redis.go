@@ -1,0 +1,119 @@
+package why
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/unstale/unstale/internal/checkpoint"
+	"github.com/unstale/unstale/internal/shards"
+)
+
+// Cached is what Redis holds under the key. The value is never read.
+type Cached struct {
+	Master  string `json:"master"`
+	Present bool   `json:"present"`
+	// TTLSeconds is zero for a key that does not expire.
+	TTLSeconds float64 `json:"ttl_seconds,omitzero"`
+	// idle is how long nobody has read or written it, or zero if Redis does not tell.
+	idle time.Duration
+}
+
+// cacheLook is the masters of the Redis that the settings name.
+type cacheLook struct {
+	layout   shards.Layout
+	masterOf func(key string) int
+	clients  *shards.Clients
+}
+
+func survey(ctx context.Context, cfg Config) *cacheLook {
+	layout := (&shards.Surveyor{Deployment: *cfg.Redis, MarkName: cfg.Group, Log: quiet()}).Survey(ctx)
+	return &cacheLook{layout, layout.Router(), cfg.Redis.Connect(func() {})}
+}
+
+func (c *cacheLook) master(key string) shards.Master { return c.layout[c.masterOf(key)] }
+
+// lifetimes asks a master for the PTTL of keys, which does not count as a use of them.
+func (c *cacheLook) lifetimes(ctx context.Context, m shards.Master, keys ...string) ([]int64, error) {
+	if m.Err != nil {
+		return nil, m.Err
+	}
+	client, err := c.clients.At(m.Addr)
+	if err != nil {
+		return nil, err
+	}
+	pipe, answers := client.Pipeline(), make([]*redis.Cmd, len(keys))
+	for i, key := range keys {
+		answers[i] = pipe.Do(ctx, "pttl", key)
+	}
+	if _, err := pipe.Exec(ctx); err != nil {
+		return nil, fmt.Errorf("ask Redis %s for PTTL: %w", m.Addr, err)
+	}
+	millis := make([]int64, len(keys))
+	for i, answer := range answers {
+		millis[i], _ = answer.Int64() // Exec has returned any error
+	}
+	return millis, nil
+}
+
+// noKey is the PTTL of a key that does not exist.
+const noKey = -2
+
+func (q *inquiry) lookInRedis(ctx context.Context) {
+	if q.cfg.Redis == nil {
+		q.warn("no Redis is set, so whether the key is there now is not known")
+		return
+	}
+	// A survey gives a server only a second, and a slot may move after it.
+	var err error
+	for range 2 {
+		if q.Redis, err = q.askRedis(ctx); err == nil {
+			return
+		}
+	}
+	q.unread(err)
+}
+
+func (q *inquiry) askRedis(ctx context.Context) (*Cached, error) {
+	q.cache = survey(ctx, q.cfg)
+	defer q.cache.clients.Close()
+	m := q.cache.master(q.key)
+	millis, err := q.cache.lifetimes(ctx, m, q.key)
+	if err != nil {
+		return nil, err
+	}
+	cached := &Cached{Master: m.Addr, Present: millis[0] != noKey, TTLSeconds: float64(max(millis[0], 0)) / 1000}
+	if client, err := q.cache.clients.At(m.Addr); err == nil && cached.Present {
+		cached.idle = client.ObjectIdleTime(ctx, q.key).Val() // an LFU policy or an ACL refuses it
+	}
+	return cached, nil
+}
+
+// holdsOn reports whether the deletes below a commit are true of m, or that cannot be told.
+func holdsOn(at checkpoint.Checkpoint, m shards.Master) bool {
+	return len(at.Masters) == 0 || m.History == shards.Blind || slices.Contains(at.Masters, shards.Blind) || slices.Contains(at.Masters, m.History)
+}
+
+// undid reports whether m's mark shows that its data is from before the record was applied.
+func undid(m shards.Master, h hit) bool {
+	var topic, share string
+	var offset int64
+	_, err := fmt.Sscan(m.Marks[h.String()], &topic, &share, &offset)
+	return err == nil && offset <= h.offset
+}
+
+// troubleSpares reports whether a consumer's trouble with Redis is known to lie elsewhere than in the queue that deletes key.
+func (c *cacheLook) troubleSpares(blocked, key, by string) bool {
+	if c == nil || c.master(key).Err != nil {
+		return false
+	}
+	names := func(m shards.Master) bool { return strings.Contains(blocked, "Redis "+m.Addr+":") }
+	if by == ByKey && strings.Count(blocked, "scan Redis ") == strings.Count(blocked, " Redis ") {
+		return strings.Contains(blocked, "scan Redis ") // purges have queues of their own
+	}
+	return !names(c.master(key)) && slices.ContainsFunc(c.layout, names)
+}
