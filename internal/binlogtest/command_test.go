@@ -55,22 +55,23 @@ func (d deployment) command(until string, args ...string) *testservers.Program {
 	return p
 }
 
+func (d deployment) awaitStatus(code int, pattern string) {
+	d.t.Helper()
+	d.await("status shows "+pattern, func() bool {
+		p := d.command("", "status")
+		return p.Wait() == code && regexp.MustCompile(pattern).MatchString(p.Output())
+	})
+}
+
 func TestRunReadsTheBinlogAndStatusShowsIt(t *testing.T) {
 	t.Parallel()
 	d := newDeployment(t)
-	status := func(code int, pattern string) {
-		t.Helper()
-		d.await("status shows "+pattern, func() bool {
-			p := d.command("", "status")
-			return p.Wait() == code && regexp.MustCompile(pattern).MatchString(p.Output())
-		})
-	}
-	status(1, `binlog .* alarm .* no checkpoint`)
+	d.awaitStatus(1, `binlog .* alarm .* no checkpoint`)
 	run := d.command("reading the binlog", "run")
 	d.must(d.redis.MSet(t.Context(), "user:1", 1, "user:2", 1).Err())
 	d.exec("INSERT INTO users (id) VALUES (1)")
 	d.await("the key is gone", func() bool { return d.redis.Exists(t.Context(), "user:1", "user:2").Val() == 1 })
-	status(0, `binlog .* ok `)
+	d.awaitStatus(0, `binlog .* ok `)
 	requireAll(t, d.command("", "status", "--delayed-topic=other").Output(), "its binlog reader publishes to")
 
 	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
@@ -83,10 +84,10 @@ func TestRunReadsTheBinlogAndStatusShowsIt(t *testing.T) {
 
 	d.must(run.Stop())
 	d.exec("INSERT INTO users (id) VALUES (2)")
-	status(1, `binlog .* stuck .* no binlog reader leads`)
+	d.awaitStatus(1, `binlog .* stuck .* no binlog reader leads`)
 	d.exec("TRUNCATE users")
 	d.command("reading the binlog", "run")
-	status(1, `gaps .* TRUNCATE on \w+.users`)
+	d.awaitStatus(1, `gaps .* TRUNCATE on \w+.users`)
 	d.await("the key is gone", func() bool { return d.redis.Exists(t.Context(), "user:2").Val() == 0 })
 }
 

@@ -10,14 +10,6 @@ import (
 	"github.com/unstale/unstale/binlog"
 )
 
-func (d deployment) awaitStatus(code int, pattern string) {
-	d.t.Helper()
-	d.await("status shows "+pattern, func() bool {
-		p := d.command("", "status")
-		return p.Wait() == code && regexp.MustCompile(pattern).MatchString(p.Output())
-	})
-}
-
 func TestAStandbyWithOtherRulesSaysSoAndCanTakeOver(t *testing.T) {
 	t.Parallel()
 	d := newDeployment(t)

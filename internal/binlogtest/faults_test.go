@@ -2,6 +2,7 @@ package binlogtest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -116,10 +117,10 @@ func TestTheCheckpointWaitsForBothTopics(t *testing.T) {
 			r.limitRecords(r.Kafka.TopicPrefix+suffix, 1000)
 			insert, keys := insertUsers(0, 1000)
 			r.exec(insert)
-			w.await("Kafka refuses the keys for a while", func() bool { return w.Stats().Retries > 6 })
-			if w.Stats().Ready {
-				t.Error("it claims to be ready")
-			}
+			w.await("Kafka refuses the keys for a while, and the leader is not ready", func() bool {
+				s := w.Stats()
+				return s.Retries > 6 && s.Leading && !s.Ready
+			})
 			w.stop()
 			r.limitRecords(r.Kafka.TopicPrefix+suffix, 1<<20)
 			r.start()
@@ -237,6 +238,9 @@ func (r *rig) limitRecords(topic string, bytes int) {
 	probe := bus.Record{}.Holding(event.Event{Keys: slices.Repeat([]string{"mark:"}, 500)})
 	r.await("the limit holds", func() bool {
 		_, err := r.bus.Produce(r.t.Context(), topic, probe)
-		return (err == nil) == (bytes > len(probe[0].Value))
+		if bytes > len(probe[0].Value) {
+			return err == nil
+		}
+		return errors.Is(err, kafka.MessageSizeTooLarge)
 	})
 }

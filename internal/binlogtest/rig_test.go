@@ -120,19 +120,23 @@ func (r *rig) value(query string) (value string) {
 func (r *rig) poll(name string) *topic {
 	r.t.Helper()
 	t, p := r.read[name], bus.Partition{Topic: name}
-	if _, end, err := r.bus.Bounds(r.t.Context(), p); err == nil {
-		r.must(r.bus.Scan(r.t.Context(), slog.New(slog.DiscardHandler), bus.Extent{Partition: p, Start: t.next, End: end}, func(records []bus.Record) error {
-			for _, record := range records {
-				e, err := event.Decode(record.Value)
-				if r.must(err); e.Gap != "" {
-					t.gaps = append(t.gaps, e.Gap)
-				}
-				t.Add(e)
+	x := bus.Extent{Partition: p, Start: t.next}
+	r.await("Kafka tells where "+name+" ends", func() bool {
+		var err error
+		_, x.End, err = r.bus.Bounds(r.t.Context(), p)
+		return err == nil
+	})
+	r.must(r.bus.Scan(r.t.Context(), slog.New(slog.DiscardHandler), x, func(records []bus.Record) error {
+		for _, record := range records {
+			e, err := event.Decode(record.Value)
+			if r.must(err); e.Gap != "" {
+				t.gaps = append(t.gaps, e.Gap)
 			}
-			return nil
-		}))
-		t.next = max(t.next, end)
-	}
+			t.Add(e)
+		}
+		return nil
+	}))
+	t.next = max(t.next, x.End)
 	return t
 }
 

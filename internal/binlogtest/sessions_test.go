@@ -59,7 +59,7 @@ func TestKeysWaitUntilTheirCommitIsVisible(t *testing.T) {
 	r.exec("XA START 'b'", "INSERT INTO users (id) VALUES (2)", "XA END 'b'", "XA PREPARE 'b'", "XA ROLLBACK 'b'",
 		"XA START 'c'", "INSERT INTO users (id) VALUES (3)", "XA END 'c'", "XA COMMIT 'c' ONE PHASE")
 	r.await("the later key arrives", func() bool { return slices.Contains(r.poll(r.bus.Delayed).Keys, "user:3") })
-	if keys := r.poll(r.bus.Deletes).Keys; len(keys) != 1 {
+	if keys := tidy(r.poll(r.bus.Deletes).Keys); len(keys) != 1 {
 		t.Errorf("published %q before the XA commit", keys)
 	}
 	w.stop()

@@ -147,11 +147,10 @@ func TestAuditCountsOnlyWhatStaysWrong(t *testing.T) {
 	r.putAll(ids(1, 4), 1)
 	r.instance().wantMany(ids(1, 4), 3, one)
 	r.putAll([]int{late, forgotten}, 2)
-	r.loads.Store(0)
 	in := r.instance(func(l *loader) { l.AuditRate = 1 })
-	in.want(late, 1)
-	r.await("the audit has seen the difference", func() bool { return r.loads.Load() == 1 })
+	release := r.catch(&r.selected, func() { in.want(late, 1) }) // the audit has read both sides
 	r.del(r.key(late))
+	release()
 	in.want(right, 1)
 	in.want(forgotten, 1)
 	r.await("the audits end", func() bool { return in.Stats().Audits == 3 })

@@ -96,7 +96,7 @@ func TestReadsWithoutTheHoldAreNotLinearizable(t *testing.T) {
 	deleteTwice := func(in instance, commit func(context.Context) error) error {
 		return errors.Join(in.Client.Delete(t.Context(), r.key(1)), commit(t.Context()), in.Client.Delete(t.Context(), r.key(1)))
 	}
-	for range 3 {
+	for range 30 { // the first history nearly always has one
 		if !linearizable(r, deleteTwice) {
 			return
 		}

@@ -13,8 +13,12 @@ import (
 	"github.com/unstale/unstale/internal/embedded"
 )
 
-// limit leaves time to stop within 15 s.
-const limit = 12 * time.Second
+const (
+	// limit leaves time to stop within 15 s.
+	limit = 12 * time.Second
+	// usualPatience leaves a scene that fails time to be shown.
+	usualPatience = 5 * time.Second
+)
 
 var errStale = errors.New("unstale left a stale value in the cache")
 
@@ -22,10 +26,10 @@ var errStale = errors.New("unstale left a stale value in the cache")
 func Run(ctx context.Context, out io.Writer) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("the demo did not finish within %v", limit))
 	defer cancel()
-	return play(ctx, out, consumer.Config{}, scenes())
+	return play(ctx, out, consumer.Config{}, usualPatience, scenes())
 }
 
-func play(ctx context.Context, out io.Writer, cfg consumer.Config, scenes []scene) error {
+func play(ctx context.Context, out io.Writer, cfg consumer.Config, patience time.Duration, scenes []scene) error {
 	fmt.Fprintf(out, "The real relay and consumer, on in-process stand-ins for MySQL, Kafka and Redis.\n"+
 		"In each scene a cached price changes from $%d to $%d, and something goes wrong.\n", oldPrice, newPrice)
 	return embedded.Run(ctx, cfg, func(ctx context.Context, p *embedded.Pipeline) error {
@@ -35,7 +39,7 @@ func play(ctx context.Context, out io.Writer, cfg consumer.Config, scenes []scen
 		var stale [2]int
 		for i, scene := range scenes {
 			fmt.Fprintf(out, "\n%d. %s\n", i+1, scene.title)
-			outcomes, err := perform(ctx, p, scene)
+			outcomes, err := perform(ctx, p, patience, scene)
 			if ctx.Err() != nil {
 				return context.Cause(ctx)
 			} else if err != nil {
@@ -61,8 +65,8 @@ func play(ctx context.Context, out io.Writer, cfg consumer.Config, scenes []scen
 }
 
 // perform plays a scene, and reads back what the plain writer and unstale left.
-func perform(ctx context.Context, p *embedded.Pipeline, scene scene) (outcomes [2]outcome, err error) {
-	s, err := openShop(ctx, p)
+func perform(ctx context.Context, p *embedded.Pipeline, patience time.Duration, scene scene) (outcomes [2]outcome, err error) {
+	s, err := openShop(ctx, p, patience)
 	if err != nil {
 		return outcomes, err
 	}

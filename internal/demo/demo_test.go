@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 
@@ -23,7 +24,7 @@ func expectLines(t *testing.T, out string, want int, pattern string) {
 func TestOnlyThePlainWriterLeavesStalePrices(t *testing.T) {
 	t.Parallel()
 	var out strings.Builder
-	if err := play(t.Context(), &out, consumer.Config{}, scenes()); err != nil {
+	if err := play(t.Context(), &out, consumer.Config{}, time.Minute, scenes()); err != nil {
 		t.Fatal(err, "\n", out.String())
 	}
 	expectLines(t, out.String(), 4, `update, then delete +database \$12 +cache \$10 +STALE`)
@@ -33,7 +34,7 @@ func TestOnlyThePlainWriterLeavesStalePrices(t *testing.T) {
 func TestWithoutTheSecondDeleteTheDemoShowsTheStalePriceAndFails(t *testing.T) {
 	t.Parallel()
 	var out strings.Builder
-	if err := play(t.Context(), &out, consumer.Config{NoSecondDelete: true}, []scene{{play: slowReader}}); !errors.Is(err, errStale) {
+	if err := play(t.Context(), &out, consumer.Config{NoSecondDelete: true}, usualPatience, []scene{{play: slowReader}}); !errors.Is(err, errStale) {
 		t.Fatal(err, "\n", out.String())
 	}
 	expectLines(t, out.String(), 1, `unstale +database \$12 +cache \$10 +STALE`)

@@ -9,8 +9,12 @@ import (
 	"github.com/unstale/unstale/retry"
 )
 
-// outage outlasts the delay of the second delete, so that only a retry can help.
-const outage = 1500 * time.Millisecond
+const (
+	// delay is the consumer's default for the second delete.
+	delay = time.Second
+	// outage outlasts it, so that only a retry can help.
+	outage = delay * 3 / 2
+)
 
 type scene struct {
 	title string
@@ -44,11 +48,17 @@ func slowReader(ctx context.Context, s *shop) error {
 	if err := s.DB.Find(&read, []int{s.plain.ID, s.unstale.ID}).Error; err != nil {
 		return err
 	}
-	if err := s.write(ctx); err != nil {
-		return err
+	// A busy machine can make the reader slower than the second delete allows, which is not this scene.
+	for takes := 1; ; takes++ {
+		start := time.Now()
+		if err := s.write(ctx); err != nil {
+			return err
+		}
+		s.awaitDelete(ctx)
+		if err := s.fill(ctx, read); err != nil || time.Since(start) < delay || takes == 5 {
+			return err
+		}
 	}
-	s.awaitDelete(ctx)
-	return s.fill(ctx, read)
 }
 
 func replay(ctx context.Context, s *shop) error {
@@ -57,7 +67,7 @@ func replay(ctx context.Context, s *shop) error {
 		return err
 	}
 	// The second delete must fail too, or it would do the replay's work.
-	if !await(ctx, func() bool { return s.Consumer.Stats().Parked >= 2 }) {
+	if !s.await(ctx, func() bool { return s.Consumer.Stats().Parked >= 2 }) {
 		return errors.New("the forbidden deletes were not parked")
 	}
 	s.Redis.ForbidDeletes.Store(false)

@@ -15,9 +15,7 @@ import (
 
 const (
 	oldPrice, newPrice = 10, 12
-	// patience is how long unstale has for a delete before the cache is read back as it is.
-	patience = 5 * time.Second
-	empty    = "empty"
+	empty              = "empty"
 )
 
 type product struct {
@@ -32,10 +30,12 @@ func (p product) label() string { return fmt.Sprint("$", p.Price) }
 type shop struct {
 	*embedded.Pipeline
 	plain, unstale product
+	// patience is how long unstale has for a delete before the cache is read back as it is.
+	patience time.Duration
 }
 
-func openShop(ctx context.Context, p *embedded.Pipeline) (*shop, error) {
-	s := &shop{Pipeline: p, plain: product{Price: oldPrice}, unstale: product{Price: oldPrice}}
+func openShop(ctx context.Context, p *embedded.Pipeline, patience time.Duration) (*shop, error) {
+	s := &shop{Pipeline: p, plain: product{Price: oldPrice}, unstale: product{Price: oldPrice}, patience: patience}
 	if err := s.DB.Create([]*product{&s.plain, &s.unstale}).Error; err != nil {
 		return nil, err
 	}
@@ -79,11 +79,11 @@ func (s *shop) write(ctx context.Context) error {
 
 // awaitDelete waits until unstale's key is gone, or patience is.
 func (s *shop) awaitDelete(ctx context.Context) {
-	await(ctx, func() bool { return errors.Is(s.Redis.Client.Get(ctx, s.unstale.key()).Err(), redis.Nil) })
+	s.await(ctx, func() bool { return errors.Is(s.Redis.Client.Get(ctx, s.unstale.key()).Err(), redis.Nil) })
 }
 
-func await(ctx context.Context, condition func() bool) bool {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func (s *shop) await(ctx context.Context, condition func() bool) bool {
+	ctx, cancel := context.WithTimeout(ctx, s.patience)
 	defer cancel()
 	return embedded.Await(ctx, condition)
 }

@@ -45,8 +45,8 @@ func (p *pipeline) publish(e event.Event) {
 	p.must(publisher.Publish(context.Background(), e))
 }
 
-// produce writes one batch to a partition as another client would. A nil value is Kafka's null.
-func (p *pipeline) produce(topic string, partition int, codec kafka.Compression, values ...[]byte) {
+// produce writes one batch to a partition as another client would, and returns its offset. A nil value is Kafka's null.
+func (p *pipeline) produce(topic string, partition int, codec kafka.Compression, values ...[]byte) (offset int64) {
 	p.t.Helper()
 	p.retry("produce to "+topic, func(ctx context.Context) error {
 		records := make([]kafka.Record, len(values))
@@ -59,8 +59,10 @@ func (p *pipeline) produce(topic string, partition int, codec kafka.Compression,
 		if err != nil {
 			return err
 		}
+		offset = res.BaseOffset
 		return res.Error
 	})
+	return offset
 }
 
 // withKafka returns a client that has not cached the topics.

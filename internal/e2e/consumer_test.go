@@ -13,6 +13,7 @@ import (
 	"github.com/segmentio/kafka-go"
 
 	"github.com/unstale/unstale/internal/bus"
+	"github.com/unstale/unstale/internal/checkpoint"
 	"github.com/unstale/unstale/internal/ledger"
 	"github.com/unstale/unstale/internal/testservers"
 	"github.com/unstale/unstale/retry"
@@ -46,25 +47,33 @@ func TestAnOffsetIsCommittedOnlyAfterItsDelete(t *testing.T) {
 func TestBadRecordsAreParkedBeforeTheyAreCommitted(t *testing.T) {
 	t.Parallel()
 	p := newPipeline(t, setup{partitions: 1})
-	relay, c := p.startBoth()
 	p.must(p.bus.Configure(t.Context(), p.bus.Failed, "max.message.bytes", "1"))
 	p.await("the failed topic takes nothing", func() bool {
 		settings, err := p.bus.Settings(t.Context(), p.bus.Failed)
 		return err == nil && settings["max.message.bytes"] == "1"
 	})
+	relay, c := p.startBoth()
 
 	good := numbered("good:", 4)
 	p.untouched = append(p.untouched, "x")
 	p.warm(append(good, "x")...)
-	p.produce(p.bus.Deletes, 0, 0,
+	firstBad := 1 + p.produce(p.bus.Deletes, 0, 0,
 		record(good[0]), []byte("{not json"), nil, record(good[1]), []byte("null"), []byte(`{"key":"x"}`), []byte(`{"version":2,"keys":["x"]}`), record(good[2]))
 	p.invalidate("", good[3])
 	p.awaitGone(good...)
 	c.await("it says what holds it up", func() bool { return strings.Contains(c.log(), "cannot park records on "+p.bus.Failed) })
+	var committed int64
+	reached := func(at checkpoint.Checkpoint) bool {
+		committed = at.Offset
+		return committed >= firstBad
+	}
+	p.awaitCheckpoint("the first good record is committed", p.bus.Deletes, reached)
+	p.await("the good row is deleted", func() bool { return p.outboxRows() <= 1 })
 	c.stop()
 	relay.stop()
-	if records, rows := p.backlog(p.bus.Deletes), p.outboxRows(); records != 8 || rows != 1 {
-		t.Fatalf("while nothing can be parked, %d records are uncommitted and %d rows are kept, want 8 and 1", records, rows)
+	p.awaitCheckpoint("the last commit is read", p.bus.Deletes, reached)
+	if rows := p.outboxRows(); committed != firstBad || rows != 1 {
+		t.Fatalf("while nothing can be parked, the commit is at %d and %d rows are kept, want %d and 1", committed, rows, firstBad)
 	}
 
 	p.startBoth()

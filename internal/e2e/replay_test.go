@@ -131,6 +131,7 @@ func TestKeysAreParkedOnceTheirAttemptsRunOut(t *testing.T) {
 	p.requireReplay(1, replayed{Matched: 2, Remaining: 2})
 
 	proxy.Heal()
+	p.awaitMarks(redis) // until the consumer has seen Redis again, a new key may use up its attempts too
 	p.timeInvalidation()
 	p.requireCached("user:1")
 	p.requireReplay(0, replayed{Matched: 2, Settled: 2})

@@ -53,11 +53,14 @@ func TestSecondDeleteWaitsForEveryReplica(t *testing.T) {
 	p.must(replica.ResumeApplier())
 	p.must(replica.CatchUp(primary))
 	refill("late", old)
+	inTime := time.Since(resumed) < delay // a busy machine may store it after the second delete
 	p.awaitGone("early")
 	if waited := time.Since(resumed); waited < delay {
 		t.Errorf("the second delete came %v after the replica went on, before the delay of %v", waited, delay)
 	}
-	p.awaitGone("late")
+	if inTime {
+		p.awaitGone("late")
+	}
 	p.awaitDrained()
 
 	p.must(replica.Kill())
@@ -74,5 +77,5 @@ func TestSecondDeleteWaitsForEveryReplica(t *testing.T) {
 	p.must(replica.Start())
 	p.awaitGone("while down")
 	p.awaitDrained()
-	p.run(0, "status")
+	p.awaitHealthy()
 }

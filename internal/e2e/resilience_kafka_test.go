@@ -3,7 +3,9 @@ package e2e
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -24,8 +26,18 @@ func requireUnsafeTopicsRefused(t *testing.T, cluster *testservers.KafkaCluster)
 	p := newPipeline(t, setup{brokers: cluster.Brokers()})
 	requireRefusal := func(wants ...string) {
 		t.Helper()
-		for _, command := range []string{"relay", "consume"} {
-			p.requireMention(p.run(1, command).Log(), wants...)
+		for command, atWork := range map[string]string{"relay": logLeading, "consume": logConsuming} {
+			// The broker that the command asks may hear of a change later than the one that the test asked.
+			p.retry(command+" is refused", func(context.Context) error {
+				program := p.start(command)
+				p.await("it ends or works", func() bool { return !program.Running() || strings.Contains(program.Log(), atWork) })
+				_ = program.Stop() // the exit code is checked next
+				log := program.Log()
+				if program.Wait() != 1 || slices.ContainsFunc(wants, func(want string) bool { return !strings.Contains(log, want) }) {
+					return fmt.Errorf("want exit code 1 and %q, got %d and:\n%s", wants, program.Wait(), log)
+				}
+				return nil
+			})
 		}
 	}
 	for _, unsafe := range []struct{ topic, setting, value string }{

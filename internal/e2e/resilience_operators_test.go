@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"fmt"
 	"testing"
 	"time"
 
@@ -74,9 +73,7 @@ func TestWaitingOutALongDelayShowsAsProgress(t *testing.T) {
 	t.Parallel()
 	p := newPipeline(t, setup{})
 	p.startConsumer(func(cfg *consumer.Config) { cfg.SecondDeleteDelay = time.Hour })
-	for i := range 8 { // so that one lands on the first partition
-		p.send(p.bus.Delayed, fmt.Sprintf(`{"keys":["%d"]}`, i))
-	}
+	p.produce(p.bus.Delayed, 0, 0, record("user:1"))
 	var first uint64
 	p.awaitCheckpoint("the commit moves while its offset does not", p.bus.Delayed, func(at checkpoint.Checkpoint) bool {
 		if first == 0 {

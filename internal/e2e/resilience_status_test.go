@@ -34,6 +34,12 @@ func (p *pipeline) awaitStage(name string, state status.State, note string) {
 	})
 }
 
+// awaitHealthy runs `unstale status` until it passes. An outage shows in it until the next commit.
+func (p *pipeline) awaitHealthy() {
+	p.t.Helper()
+	p.await("status passes", func() bool { return p.start("status").Wait() == 0 || !retry.Sleep(p.t.Context(), time.Second) })
+}
+
 func TestStatusNamesMissingWorkers(t *testing.T) {
 	t.Parallel()
 	p := newPipeline(t, setup{})
@@ -106,7 +112,7 @@ func TestProbesMetricsAndStatusThroughOutages(t *testing.T) {
 		h.awaitReadiness(http.StatusOK, "ok")
 		p.awaitGone(key)
 		p.awaitDrained()
-		p.run(0, "status")
+		p.awaitHealthy()
 	}
 	p.warm("start", "redis", "mysql", "kafka", "replica")
 	p.invalidate("start")

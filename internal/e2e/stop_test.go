@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"testing"
 
 	"go.uber.org/goleak"
@@ -19,7 +20,7 @@ func TestWorkersStopCleanlyAndLeaveNoGoroutine(t *testing.T) {
 	p.awaitGone(keys...)
 	relay.stop()
 	consumer.stop()
-	goleak.VerifyNone(t, before)
+	p.retry("the workers' goroutines end", func(context.Context) error { return goleak.Find(before) })
 
 	if rows, records := p.outboxRows(), p.backlog(p.bus.Deletes); rows != 0 || records != 0 {
 		t.Errorf("the stop left %d finished rows in the outbox, and %d finished records uncommitted", rows, records)

@@ -94,24 +94,24 @@ func TestOnlySurvivingWritesInvalidate(t *testing.T) {
 }
 
 func TestAfterCommitNeverFailsTheCommit(t *testing.T) {
-	var (
-		log     bytes.Buffer
-		release = make(chan struct{})
-		hooks   = make(chan func() error, 1)
-	)
+	s, release := setup{}.open(t), make(chan struct{})
 	defer close(release)
-	s := setup{plugin: outbox.Plugin{
-		AfterCommit: func(context.Context, ...string) error { return (<-hooks)() },
-		Logger:      slog.New(slog.NewTextHandler(&log, nil)),
-	}}.open(t)
-	for want, hook := range map[string]func() error{
-		"Redis is down":     func() error { return errors.New("Redis is down") },
-		"panic: oops":       func() error { panic("oops") },
-		"deadline exceeded": func() error { <-release; return nil },
+	for want, c := range map[string]struct {
+		hook    func() error
+		timeout time.Duration
+	}{
+		"Redis is down":     {func() error { return errors.New("Redis is down") }, time.Minute},
+		"panic: oops":       {func() error { panic("oops") }, time.Minute},
+		"deadline exceeded": {func() error { <-release; return nil }, 0},
 	} {
 		s.reset()
-		hooks <- hook
-		s.must(rename(s.db, 1, "x"))
+		var log bytes.Buffer
+		db := setup{}.connect(t, s.dsn)
+		s.must(db.Use(outbox.Plugin{
+			AfterCommit:        func(context.Context, ...string) error { return c.hook() },
+			AfterCommitTimeout: c.timeout, Logger: slog.New(slog.NewTextHandler(&log, nil)),
+		}))
+		s.must(rename(db, 1, "x"))
 		s.box.Expect("ann", "x")
 		if !strings.Contains(log.String(), want) {
 			t.Errorf("the log lacks %q: %s", want, &log)

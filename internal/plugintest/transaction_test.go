@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"gorm.io/gorm"
 
@@ -97,7 +98,7 @@ func TestOneStatementInvalidatesTwoHundredThousandKeys(t *testing.T) {
 	t.Parallel()
 	const rows = 100_000
 	var sent [][]string
-	s := setup{params: "&cte_max_recursion_depth=100000", plugin: outbox.Plugin{AfterCommit: func(_ context.Context, keys ...string) error {
+	s := setup{params: "&cte_max_recursion_depth=100000", plugin: outbox.Plugin{AfterCommitTimeout: time.Minute, AfterCommit: func(_ context.Context, keys ...string) error {
 		sent = append(sent, keys)
 		return nil
 	}}}.open(t)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -103,8 +104,12 @@ func TestKafkaKeepsTopicsThroughARestartAndAdvertisesItsProxies(t *testing.T) {
 			ts.Must(t, c.Nodes[0].Kill())
 			ts.Must(t, c.Start())
 
-			partitions, err := dialKafka(t, c.ProxiedBrokers()[0]).ReadPartitions("kept")
-			ts.Must(t, err)
+			var partitions []kafka.Partition
+			conn := dialKafka(t, c.ProxiedBrokers()[0])
+			ts.Eventually(t, "the restarted broker knows the topic and its brokers", func() bool {
+				partitions, _ = conn.ReadPartitions("kept")
+				return len(partitions) > 0 && !slices.ContainsFunc(partitions[0].Replicas, func(b kafka.Broker) bool { return b.Host == "" })
+			})
 			equal(t, "the number of replicas", len(partitions[0].Replicas), size)
 			for _, b := range partitions[0].Replicas {
 				equal(t, "the advertised address", net.JoinHostPort(b.Host, strconv.Itoa(b.Port)), c.Proxies[b.ID-1].Addr())
