@@ -27,7 +27,13 @@ linters:
             - pgregory.net/rapid
         outbox-and-cache:
           list-mode: strict
-          files: ["${base-path}/outbox/**", "${base-path}/cache/**", "${base-path}/retry/**", "${base-path}/internal/bloom/**", "${base-path}/internal/keyspace/**"]
+          files: # every one of our packages that is allowed below, but for event, which has its own rule
+            - "${base-path}/cache/**"
+            - "${base-path}/outbox/**"
+            - "${base-path}/retry/**"
+            - "${base-path}/internal/bloom/**"
+            - "${base-path}/internal/keyspace/**"
+            - "${base-path}/internal/unrepeated/**"
           allow:
             - $gostd
             - github.com/unstale/unstale/cache
@@ -35,6 +41,7 @@ linters:
             - github.com/unstale/unstale/outbox
             - github.com/unstale/unstale/internal/bloom
             - github.com/unstale/unstale/internal/keyspace
+            - github.com/unstale/unstale/internal/unrepeated
             - github.com/unstale/unstale/retry
             - github.com/cenkalti/backoff/v4
             - github.com/cespare/xxhash/v2

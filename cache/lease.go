@@ -15,7 +15,7 @@ import (
 // KEYS[2], if given, holds a writer's holds.
 var leaseScript = redis.NewScript(heldLua + `
 local found, mine = redis.pcall('GETRANGE', KEYS[1], 0, 25), ARGV[2]
-if type(found) == 'string' and found ~= '' and found ~= mine then
+if type(found) == 'string' and found ~= '' then
   if string.sub(found, 1, 10) ~= ARGV[1] then return 0 end
   if string.sub(found, 1, 2) == string.sub(mine, 1, 2) and string.sub(found, 19) == string.sub(mine, 19) then return 0 end
 end

@@ -9,6 +9,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 	"github.com/sony/gobreaker/v2"
+
+	"github.com/unstale/unstale/internal/unrepeated"
 )
 
 const (
@@ -133,6 +135,14 @@ type invocation struct {
 	args   []any
 }
 
+// via keeps go-redis from repeating the two scripts that put a token in an empty key.
+func (in invocation) via(pipe redis.Pipeliner) redis.Scripter {
+	if in.script == leaseScript || in.script == tagScript {
+		return unrepeated.Scripter{Sender: pipe}
+	}
+	return pipe
+}
+
 // run sends the invocations in one round trip, and returns a result for each. One that Redis refused holds its error.
 func (l *link) run(ctx context.Context, invocations []invocation) ([]*redis.Cmd, error) {
 	if len(invocations) == 0 {
@@ -142,7 +152,7 @@ func (l *link) run(ctx context.Context, invocations []invocation) ([]*redis.Cmd,
 	err := l.call(ctx, len(invocations), func(ctx context.Context, rdb redis.UniversalClient) error {
 		pipe := rdb.Pipeline()
 		for i, in := range invocations {
-			results[i] = in.script.EvalSha(ctx, pipe, in.keys, in.args...)
+			results[i] = in.script.EvalSha(ctx, in.via(pipe), in.keys, in.args...)
 		}
 		_, err := pipe.Exec(ctx)
 		if err == nil || !answered(err) {
@@ -150,7 +160,7 @@ func (l *link) run(ctx context.Context, invocations []invocation) ([]*redis.Cmd,
 		}
 		for i, in := range invocations {
 			if errors.Is(results[i].Err(), redis.ErrNoScript) || redis.HasErrorPrefix(results[i].Err(), "NOSCRIPT") {
-				results[i] = in.script.Eval(ctx, pipe, in.keys, in.args...)
+				results[i] = in.script.Eval(ctx, in.via(pipe), in.keys, in.args...)
 			}
 		}
 		if _, err := pipe.Exec(ctx); !answered(err) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/unstale/unstale/internal/unrepeated"
 	"github.com/unstale/unstale/retry"
 )
 
@@ -41,12 +42,12 @@ return redis.call('SETRANGE', KEYS[2], 0, id)`)
 
 // Build replaces a family's filter. It scans only once every partition's consumer
 // feeds the filter, so a row is either in the scan or invalidated afterwards.
-func Build(ctx context.Context, rdb redis.Cmdable, prefix string, capacity int, scan func(add func(key string) error) error) error {
+func Build(ctx context.Context, rdb redis.UniversalClient, prefix string, capacity int, scan func(add func(key string) error) error) error {
 	if capacity < 1 || capacity > maxCapacity {
 		return fmt.Errorf("the capacity %d is not between 1 and %d", capacity, maxCapacity)
 	}
 	f, placeholder := Filter{prefix, rand.Text()[:idBytes], uint64(max(capacity, 100)) * bitsPerRow}, rand.Text()[:idBytes]
-	if err := registerScript.Run(ctx, rdb, keys(prefix), prefix, f.String(), 8*idBytes+f.bits, placeholder).Err(); err != nil {
+	if err := registerScript.Eval(ctx, unrepeated.Scripter{Sender: rdb}, keys(prefix), prefix, f.String(), 8*idBytes+f.bits, placeholder).Err(); err != nil {
 		return err
 	}
 	step := func(script *redis.Script) (bool, error) {

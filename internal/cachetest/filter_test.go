@@ -223,6 +223,29 @@ func TestFilterIsNotBuiltWithoutAConsumer(t *testing.T) {
 	r.wantError(err, context.DeadlineExceeded)
 }
 
+// A consumer without partitions gives no pulse, and may get one during the scan. It reads the
+// registry a second after its last survey, and a survey may take a second.
+func TestBuildGivesIdleConsumersTimeToLearnOfTheFilter(t *testing.T) {
+	r, _ := standalone(t)
+	const learnsAfter = 2 * time.Second
+	in, start := r.instance(func(l *loader) { l.Filter = r.prefix }), time.Now()
+	built := make(chan error, 1)
+	go func() {
+		built <- in.BuildFilter(t.Context(), 10, func(context.Context, func(int) error) error {
+			if waited := time.Since(start); waited <= learnsAfter {
+				t.Errorf("it scanned after %v", waited)
+			}
+			return nil
+		})
+	}()
+	r.await("the build ends", func() bool { // the owner of the only partition confirms at once
+		filters := bloom.Parse(r.redis.HGetAll(t.Context(), bloom.Registry).Val())
+		r.must(filters.Pulse(t.Context(), r.redis, "history", 1, []int{0}))
+		return len(built) > 0
+	})
+	r.must(<-built)
+}
+
 func TestDeadFilterShardHoldsUpNoOtherShardsDeletes(t *testing.T) {
 	t.Parallel()
 	cluster := testservers.NewCluster(t, testservers.ClusterOptions{})
