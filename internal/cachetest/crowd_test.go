@@ -57,7 +57,7 @@ func crowd(url string) (exitCode int) {
 func readAsCrowd(url string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
 	defer cancel()
-	rdb, err := open(url)
+	rdb, err := testservers.OpenRedis(url)
 	if err != nil {
 		return err
 	}

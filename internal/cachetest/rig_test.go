@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -59,31 +58,8 @@ func standalone(t *testing.T, config ...string) (*rig, *testservers.RedisServer)
 	return newRig(t, server.URL()), server
 }
 
-// open returns a client with go-redis's default options.
-func open(url string) (redis.UniversalClient, error) {
-	if rest, ok := strings.CutPrefix(url, "redis+sentinel"); ok {
-		o, err := redis.ParseFailoverURL("redis" + rest)
-		if err != nil {
-			return nil, err
-		}
-		return redis.NewFailoverClient(o), nil
-	}
-	if rest, ok := strings.CutPrefix(url, "redis+cluster"); ok {
-		o, err := redis.ParseClusterURL("redis" + rest)
-		if err != nil {
-			return nil, err
-		}
-		return redis.NewClusterClient(o), nil
-	}
-	o, err := redis.ParseURL(url)
-	if err != nil {
-		return nil, err
-	}
-	return redis.NewClient(o), nil
-}
-
 func (r *rig) dial(url string) redis.UniversalClient {
-	client, err := open(url)
+	client, err := testservers.OpenRedis(url)
 	r.must(err)
 	r.Cleanup(func() { _ = client.Close() })
 	return client

@@ -106,3 +106,20 @@ func TestNoKeyIsLostToKillsAndOutages(t *testing.T) {
 	}
 	t.Logf("%d keys went through %d kills", total, kills)
 }
+
+func TestStalledConnectionsToMySQLAndRedisRecover(t *testing.T) {
+	t.Parallel()
+	mysql, redis := testservers.NewMySQL(t, testservers.MySQLOptions{}), testservers.NewRedis(t, testservers.RedisOptions{})
+	p := newPipeline(t, setup{dsn: mysql.DSN(), redisURL: redis.URL()})
+	toMySQL, toRedis := testservers.NewProxy(t, mysql.Addr()), testservers.NewProxy(t, redis.Addr())
+	p.dsn, p.redisURL = mysql.DSNVia(toMySQL.Addr()), "redis://"+toRedis.Addr()
+	p.startBoth()
+	p.passKeys()
+	for name, network := range map[string]*testservers.Proxy{"MySQL": toMySQL, "Redis": toRedis} {
+		network.StallOpen()
+		start := time.Now()
+		p.deleteByRow(name)
+		t.Logf("fresh again %v after the connections to %s stalled", time.Since(start).Round(time.Millisecond), name)
+		p.requireNoGapAfter("a stall")
+	}
+}

@@ -111,21 +111,10 @@ func openMySQL(t *testing.T, dsn string) *sql.DB {
 	return db
 }
 
-func openRedis(t *testing.T, url string) (client redis.UniversalClient) {
+func openRedis(t *testing.T, url string) redis.UniversalClient {
 	t.Helper()
-	if rest, ok := strings.CutPrefix(url, "redis+sentinel"); ok {
-		o, err := redis.ParseFailoverURL("redis" + rest)
-		testservers.Must(t, err)
-		client = redis.NewFailoverClient(o)
-	} else if rest, ok := strings.CutPrefix(url, "redis+cluster"); ok {
-		o, err := redis.ParseClusterURL("redis" + rest)
-		testservers.Must(t, err)
-		client = redis.NewClusterClient(o)
-	} else {
-		o, err := redis.ParseURL(url)
-		testservers.Must(t, err)
-		client = redis.NewClient(o)
-	}
+	client, err := testservers.OpenRedis(url)
+	testservers.Must(t, err)
 	t.Cleanup(func() { _ = client.Close() })
 	return client
 }

@@ -2,17 +2,13 @@ package e2e
 
 import (
 	"context"
-	"fmt"
 	"strings"
-	"sync"
 	"testing"
-	"time"
 
 	"github.com/unstale/unstale/internal/database"
 	"github.com/unstale/unstale/internal/testservers"
 	"github.com/unstale/unstale/outbox"
 	"github.com/unstale/unstale/producer"
-	"github.com/unstale/unstale/retry"
 )
 
 const (
@@ -50,54 +46,6 @@ func TestALateCommitArrivesAndDelaysNoOther(t *testing.T) {
 	p.must(long.Commit())
 	p.awaitGone("across-restart", "long-open")
 	p.awaitDrained()
-}
-
-// writeSteadily commits cached keys, a transaction at a time, until stop, which returns them.
-// A commit that waits for a lock fails the test.
-func (p *pipeline) writeSteadily() (written func() int, stop func() []string) {
-	db := openMySQL(p.t, p.dsn+"?innodb_lock_wait_timeout=1&lock_wait_timeout=1")
-	ctx, cancel := context.WithCancel(context.Background())
-	var wg sync.WaitGroup
-	var mu sync.Mutex
-	var all []string
-	wg.Go(func() {
-		for i := 0; retry.Sleep(ctx, 10*time.Millisecond); i++ {
-			keys := numbered(fmt.Sprintf("steady:%d:", i), 5)
-			err := p.redis.MSet(context.Background(), keys[0], 1, keys[1], 1, keys[2], 1, keys[3], 1, keys[4], 1).Err()
-			if err == nil {
-				_, err = db.Exec(insertKeys(keys))
-			}
-			if err != nil {
-				p.t.Errorf("a write failed: %v", err)
-				return
-			}
-			mu.Lock()
-			all = append(all, keys...)
-			mu.Unlock()
-		}
-	})
-	written = func() int {
-		mu.Lock()
-		defer mu.Unlock()
-		return len(all)
-	}
-	stop = func() []string {
-		cancel()
-		wg.Wait()
-		return all
-	}
-	p.t.Cleanup(func() { stop() })
-	return written, stop
-}
-
-// timeInvalidation returns how long it takes from now until a new write's key is gone.
-func (p *pipeline) timeInvalidation() time.Duration {
-	p.t.Helper()
-	start, key := time.Now(), testservers.Name(p.t)
-	p.warm(key)
-	p.invalidate(key)
-	p.awaitGone(key)
-	return time.Since(start).Round(10 * time.Millisecond)
 }
 
 func TestAStandbyReplacesALeaderThatFails(t *testing.T) {

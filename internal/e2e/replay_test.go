@@ -241,3 +241,19 @@ func TestResendRepeatsDeletesFromATimeForOneGroup(t *testing.T) {
 	p.requireCached("before")
 	other.requireCached(keys...)
 }
+
+func TestReplayKeepsToTheRunningConsumersGuard(t *testing.T) {
+	t.Parallel()
+	p := newPipeline(t, setup{})
+	_, guarded := p.startBoth(func(cfg *consumer.Config) { cfg.AllowPrefixes = []string{"shop:"} })
+	p.warm("cart:1")
+	p.invalidate("cart:1")
+	p.await("both deletes are parked", func() bool { return len(p.parked()) == 2 })
+	p.requireMention(p.run(1, "replay").Output(), "not-allowed", "shop:")
+	p.requireCached("cart:1")
+
+	guarded.stop()
+	p.startConsumer().awaitReady()
+	p.run(0, "replay")
+	p.requireGone("cart:1")
+}

@@ -184,3 +184,12 @@ func (p *pipeline) awaitLog(program *testservers.Program, text string) {
 		p.t.Fatalf("the program ended with %d while the test waited for %q", program.Wait(), text)
 	}
 }
+
+func (p *pipeline) requireMention(text string, wants ...string) {
+	p.t.Helper()
+	for _, want := range wants {
+		if !strings.Contains(text, want) {
+			p.t.Fatalf("%q is missing from:\n%s", want, text)
+		}
+	}
+}

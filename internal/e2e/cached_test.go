@@ -2,11 +2,16 @@ package e2e
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/unstale/unstale/internal/bus"
+	"github.com/unstale/unstale/internal/testservers"
 )
 
 const keysPerTrip = 2000
@@ -93,5 +98,22 @@ func (p *pipeline) requireCached(keys ...string) {
 		if i == len(found) || found[i] != key {
 			p.t.Fatalf("%d of %d keys were deleted that should not have been, such as %.80q", len(keys)-len(found), len(keys), key)
 		}
+	}
+}
+
+// awaitMarks waits until each master has a mark at the end of every partition.
+func (p *pipeline) awaitMarks(masters ...*testservers.RedisServer) {
+	p.t.Helper()
+	extents := p.bounds()
+	for _, master := range masters {
+		p.await("the marks reach the end", func() bool {
+			keys, _ := master.Do("keys", "unstale:mark:*"+p.group).StringSlice()
+			return slices.ContainsFunc(keys, func(key string) bool {
+				return !slices.ContainsFunc(extents, func(x bus.Extent) bool {
+					mark, _ := master.Do("hget", key, x.Partition.String()).Text()
+					return !strings.HasSuffix(mark, fmt.Sprint(" ", x.End))
+				})
+			})
+		})
 	}
 }

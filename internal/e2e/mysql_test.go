@@ -45,18 +45,6 @@ func (m *primaries) switchOver() {
 	m.promote()
 }
 
-// deleteByRow waits for one key's delete, and returns its row's id.
-func (p *pipeline) deleteByRow(key string) int64 {
-	p.t.Helper()
-	p.warm(key)
-	result, err := p.db.Exec(insertKeys([]string{key}))
-	p.must(err)
-	id, err := result.LastInsertId()
-	p.must(err)
-	p.awaitGone(key)
-	return id
-}
-
 func TestRestartAndCleanSwitchoverOfMySQLAreNoGap(t *testing.T) {
 	t.Parallel()
 	m := newPrimaries(t, testservers.MySQLOptions{})

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/unstale/unstale/consumer"
 	"github.com/unstale/unstale/internal/testservers"
 )
 
@@ -136,4 +137,43 @@ func TestRelayToOtherTopicsIsRefused(t *testing.T) {
 	if n := other.backlog(other.bus.Deletes); n > 0 {
 		t.Errorf("%d records went to the newcomer's topic", n)
 	}
+}
+
+func TestConsumerOfOtherTopicsIsRefused(t *testing.T) {
+	t.Parallel()
+	p, staging := newPipeline(t, setup{}), newPipeline(t, setup{})
+	p.startBoth()
+	p.requireMention(staging.run(1, "consume", "--group", p.group).Log(), "other topics", p.bus.Deletes, "a group of its own")
+	p.passKeys()
+}
+
+func TestDeletesSentToTheWrongDatabaseNumberAreMadeAgain(t *testing.T) {
+	t.Parallel()
+	server := testservers.NewRedis(t, testservers.RedisOptions{})
+	p := newPipeline(t, setup{redisURL: server.URL()})
+	_, right := p.startBoth()
+	p.awaitMarks(server)
+	right.stop()
+
+	wrong := p.startConsumer(func(cfg *consumer.Config) { cfg.RedisURL = "redis://" + server.Addr() + "/1" })
+	p.warm("stale")
+	p.invalidate("stale")
+	wrong.await("both deletes have gone astray", func() bool { return wrong.Stats().SecondDeletes > 0 })
+	wrong.stop()
+	p.requireCached("stale")
+
+	p.startConsumer()
+	p.awaitGone("stale")
+}
+
+func TestRelayThatTakesOverWithOtherTopicsRaisesAGap(t *testing.T) {
+	t.Parallel()
+	p := newPipeline(t, setup{})
+	first, _ := p.startBoth()
+	first.stop()
+	staging := newPipeline(t, setup{dsn: p.dsn})
+	staging.startRelay().awaitLeading()
+	p.requireGap(staging.bus.Deletes)
+	p.run(0, "ack")
+	p.requireMention(p.run(1, "status").Output(), "alarm", staging.bus.Deletes)
 }

@@ -12,6 +12,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/unstale/unstale/consumer"
+	"github.com/unstale/unstale/internal/checkpoint"
 	"github.com/unstale/unstale/internal/status"
 	"github.com/unstale/unstale/internal/testservers"
 	"github.com/unstale/unstale/retry"
@@ -152,4 +154,18 @@ func TestProbesMetricsAndStatusThroughOutages(t *testing.T) {
 	p.send(p.bus.Deletes, `{"gap":"for the metrics"}`)
 	h.awaitPositive("consumer_gaps_total", "consumer_open_gaps")
 	p.must(program.Stop())
+}
+
+func TestWaitingOutALongDelayShowsAsProgress(t *testing.T) {
+	t.Parallel()
+	p := newPipeline(t, setup{})
+	p.startConsumer(func(cfg *consumer.Config) { cfg.SecondDeleteDelay = time.Hour })
+	p.produce(p.bus.Delayed, 0, 0, record("user:1"))
+	var first uint64
+	p.awaitCheckpoint("the commit moves while its offset does not", p.bus.Delayed, func(at checkpoint.Checkpoint) bool {
+		if first == 0 {
+			first = at.Progress
+		}
+		return at.Offset == 0 && at.Progress != first
+	})
 }

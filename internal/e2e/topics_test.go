@@ -7,79 +7,14 @@ import (
 	"io"
 	"net"
 	"slices"
-	"strings"
-	"sync"
 	"time"
 
 	"github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/unstale/unstale/consumer"
 	"github.com/unstale/unstale/internal/bus"
-	"github.com/unstale/unstale/internal/ledger"
-	"github.com/unstale/unstale/internal/testservers"
-	"github.com/unstale/unstale/retry"
+	"github.com/unstale/unstale/internal/checkpoint"
 )
-
-// passKeys sends new keys all the way through, so that whatever was published before them is done too.
-func (p *pipeline) passKeys() {
-	p.t.Helper()
-	keys := numbered(testservers.Name(p.t)+":", 20)
-	p.warm(keys...)
-	p.invalidate(keys...)
-	p.awaitGone(keys...)
-	p.awaitDrained()
-}
-
-// keepWriting invalidates one key after another until stop, which returns those that were committed.
-func (p *pipeline) keepWriting(keys []string) (stop func() []string) {
-	ctx, cancel := context.WithCancel(context.Background())
-	var wg sync.WaitGroup
-	written := 0
-	wg.Go(func() {
-		for more := true; more && written < len(keys); more = retry.Sleep(ctx, 20*time.Millisecond) {
-			if _, err := p.db.Exec(insertKeys(keys[written : written+1])); err == nil {
-				written++
-			}
-		}
-	})
-	stop = func() []string {
-		cancel()
-		wg.Wait()
-		return keys[:written]
-	}
-	p.t.Cleanup(func() { stop() })
-	return stop
-}
-
-func purgingOnGap(prefixes ...string) func(*consumer.Config) {
-	return func(c *consumer.Config) { c.PurgeOnGap = prefixes }
-}
-
-func (p *pipeline) openGaps() []ledger.Entry {
-	p.t.Helper()
-	return slices.DeleteFunc(p.parked(), func(e ledger.Entry) bool { return e.Cause != ledger.Gap })
-}
-
-func (p *pipeline) requireNoGapAfter(what string) {
-	p.t.Helper()
-	p.passKeys()
-	if gaps := p.openGaps(); len(gaps) > 0 {
-		p.t.Fatalf("a false alarm after %s: %s", what, gaps[0].Error)
-	}
-}
-
-func (p *pipeline) requireGap(reason string) {
-	p.t.Helper()
-	var gaps []ledger.Entry
-	p.await("a gap is raised", func() bool {
-		gaps = p.openGaps()
-		return len(gaps) > 0
-	})
-	if !strings.Contains(gaps[0].Error, reason) {
-		p.t.Fatalf("the gap's reason is %q, want %q in it", gaps[0].Error, reason)
-	}
-}
 
 // bounds lists the partitions of the deletes and delayed topics.
 func (p *pipeline) bounds() (all []bus.Extent) {
@@ -92,23 +27,6 @@ func (p *pipeline) bounds() (all []bus.Extent) {
 		})
 	}
 	return all
-}
-
-// awaitMarks waits until each master has a mark at the end of every partition.
-func (p *pipeline) awaitMarks(masters ...*testservers.RedisServer) {
-	p.t.Helper()
-	extents := p.bounds()
-	for _, master := range masters {
-		p.await("the marks reach the end", func() bool {
-			keys, _ := master.Do("keys", "unstale:mark:*"+p.group).StringSlice()
-			return slices.ContainsFunc(keys, func(key string) bool {
-				return !slices.ContainsFunc(extents, func(x bus.Extent) bool {
-					mark, _ := master.Do("hget", key, x.Partition.String()).Text()
-					return !strings.HasSuffix(mark, fmt.Sprint(" ", x.End))
-				})
-			})
-		})
-	}
 }
 
 // expireRecords moves each partition's start to its end, as retention does. It needs a cluster of one broker.
@@ -176,11 +94,11 @@ func (p *pipeline) forgetOffsets() {
 	})
 }
 
-func (p *pipeline) requireMention(text string, wants ...string) {
-	p.t.Helper()
-	for _, want := range wants {
-		if !strings.Contains(text, want) {
-			p.t.Fatalf("%q is missing from:\n%s", want, text)
-		}
-	}
+// awaitCheckpoint waits until the group has committed, on the first partition of a topic, something that holds.
+func (p *pipeline) awaitCheckpoint(what, topic string, holds func(checkpoint.Checkpoint) bool) {
+	p.await(what, func() bool {
+		first := bus.Partition{Topic: topic}
+		commits, err := p.bus.Committed(p.t.Context(), p.group, []bus.Partition{first})
+		return err == nil && holds(checkpoint.Of(commits[first]))
+	})
 }

@@ -1,12 +1,45 @@
 package e2e
 
 import (
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/unstale/unstale/consumer"
+	"github.com/unstale/unstale/internal/checkpoint"
+	"github.com/unstale/unstale/internal/ledger"
 	"github.com/unstale/unstale/internal/testservers"
 )
+
+func purgingOnGap(prefixes ...string) func(*consumer.Config) {
+	return func(c *consumer.Config) { c.PurgeOnGap = prefixes }
+}
+
+func (p *pipeline) openGaps() []ledger.Entry {
+	p.t.Helper()
+	return slices.DeleteFunc(p.parked(), func(e ledger.Entry) bool { return e.Cause != ledger.Gap })
+}
+
+func (p *pipeline) requireNoGapAfter(what string) {
+	p.t.Helper()
+	p.passKeys()
+	if gaps := p.openGaps(); len(gaps) > 0 {
+		p.t.Fatalf("a false alarm after %s: %s", what, gaps[0].Error)
+	}
+}
+
+func (p *pipeline) requireGap(reason string) {
+	p.t.Helper()
+	var gaps []ledger.Entry
+	p.await("a gap is raised", func() bool {
+		gaps = p.openGaps()
+		return len(gaps) > 0
+	})
+	if !strings.Contains(gaps[0].Error, reason) {
+		p.t.Fatalf("the gap's reason is %q, want %q in it", gaps[0].Error, reason)
+	}
+}
 
 // stoppedGroup returns a pipeline whose group has worked and then stopped, and whose relay goes on.
 func stoppedGroup(t *testing.T) *pipeline {
@@ -213,4 +246,15 @@ func TestReshardingRaisesNoAlarm(t *testing.T) {
 	if n := c.Stats().Repairs + restarted.Stats().Repairs; n > 0 {
 		t.Errorf("%d repairs, though Redis lost nothing", n)
 	}
+}
+
+func TestLosingParkedRecordsRaisesAGap(t *testing.T) {
+	t.Parallel()
+	p := newPipeline(t, setup{})
+	p.startBoth()
+	p.send(p.bus.Deletes, "not JSON")
+	p.awaitCheckpoint("the commit tells of the parked record", p.bus.Deletes, func(at checkpoint.Checkpoint) bool { return at.OpenOn != "" })
+	p.dropTopics(p.bus.Failed)
+	p.run(0, "migrate")
+	p.requireGap("while it held parked records")
 }
