@@ -3,10 +3,8 @@ package cache
 import (
 	"bytes"
 	"context"
-	"errors"
 	"math/rand/v2"
 	"reflect"
-	"sync/atomic"
 	"time"
 )
 
@@ -17,19 +15,17 @@ const (
 	maxAudits = 8
 )
 
-type auditor struct{ running atomic.Int32 }
-
 func (l *Loader[K, V]) maybeAudit(arg K) {
 	if l.AuditRate == 0 || rand.Float64() >= l.AuditRate {
 		return
 	}
-	if l.auditor.running.Add(1) > maxAudits {
-		l.auditor.running.Add(-1)
+	if l.auditing.Add(1) > maxAudits {
+		l.auditing.Add(-1)
 		return
 	}
 	go func() {
 		defer func() {
-			l.auditor.running.Add(-1)
+			l.auditing.Add(-1)
 			if err := recovered(recover()); err != nil {
 				l.Client.cfg.Logger.Error("cache: an audit failed", "error", err)
 			}
@@ -65,7 +61,7 @@ func (l *Loader[K, V]) compare(ctx context.Context, arg K) (cached *item[K, V], 
 	if l.read(ctx, []*item[K, V]{cached}); !cached.done {
 		return nil, false
 	}
-	if l.load([]*item[K, V]{row}); row.err != nil && !errors.Is(row.err, ErrNotFound) {
+	if l.load([]*item[K, V]{row}); failed(row) {
 		return nil, false
 	}
 	return cached, (row.err == nil) != (cached.err == nil) || !bytes.Equal(row.encoded, cached.encoded) && !reflect.DeepEqual(row.value, cached.value)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -68,7 +69,7 @@ type Loader[K comparable, V any] struct {
 	local      *localTier[K, V]
 	flights    flights[K, V]
 	refreshing sync.Map // of keys
-	auditor    auditor
+	auditing   atomic.Int32
 	counts     counters
 }
 
