@@ -19,6 +19,7 @@ import (
 	"github.com/unstale/unstale/internal/leader"
 	"github.com/unstale/unstale/internal/rowlog"
 	"github.com/unstale/unstale/internal/rules"
+	"github.com/unstale/unstale/internal/twice"
 	"github.com/unstale/unstale/producer"
 )
 
@@ -61,8 +62,8 @@ type Reader struct {
 	// started is where the binlog ended when Run began.
 	started rowlog.Position
 
-	leading, failing atomic.Bool
-	keys, retries    atomic.Uint64
+	leading   atomic.Bool
+	published twice.Stats
 	// safe is the position up to which Kafka has everything.
 	safe atomic.Pointer[rowlog.Position]
 }
@@ -153,8 +154,8 @@ type Stats struct {
 
 // Stats may be called at any time.
 func (r *Reader) Stats() Stats {
-	s := Stats{Database: r.role.Server.String(), Leading: r.leading.Load(), Keys: r.keys.Load(), Retries: r.retries.Load(), Gaps: r.role.Gaps.Load()}
-	if s.Ready = r.role.Connected.Load() && !r.failing.Load(); s.Leading {
+	s := Stats{Database: r.role.Server.String(), Leading: r.leading.Load(), Keys: r.published.Keys.Load(), Retries: r.published.Retries.Load(), Gaps: r.role.Gaps.Load()}
+	if s.Ready = r.role.Connected.Load() && !r.published.Failing.Load(); s.Leading {
 		s.Lag = max(time.Since(r.safe.Load().Time), 0)
 	}
 	return s

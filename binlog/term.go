@@ -25,7 +25,7 @@ type term struct {
 
 func (r *Reader) lead(ctx context.Context, lease leader.Term) error {
 	t := term{r, lease, rowlog.Checkpoint{Bus: lease.Bus, Group: lease.Group}}
-	defer r.failing.Store(false)
+	defer r.published.Failing.Store(false)
 	from, fresh, err := t.resume(ctx)
 	if err != nil {
 		return err

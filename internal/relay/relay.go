@@ -10,7 +10,6 @@ package relay
 import (
 	"context"
 	"log/slog"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -18,6 +17,7 @@ import (
 
 	"github.com/unstale/unstale/internal/bus"
 	"github.com/unstale/unstale/internal/spans"
+	"github.com/unstale/unstale/internal/twice"
 )
 
 // Row is a row of the outbox table.
@@ -49,9 +49,8 @@ type Table struct {
 
 // Stats count a relay's work, across calls of [Serve].
 type Stats struct {
-	Rows, Keys, Parked, Retries atomic.Uint64
-	// Failing is true while Kafka does not take what is published.
-	Failing atomic.Bool
+	twice.Stats
+	Rows, Parked atomic.Uint64
 }
 
 // Config is what [Serve] works with. Every field but OnRead is required.
@@ -66,18 +65,10 @@ type Config struct {
 	OnRead func()
 }
 
-const (
-	// publishers is the number of urgent requests in flight.
-	publishers = 4
-	// stopTimeout bounds the finishing of rows that were already read.
-	stopTimeout = 3 * time.Second
-)
-
 type relay struct {
 	Config
+	send    twice.Send[receipt]
 	ids     idTracker
-	read    chan *batch // to publish
-	sent    chan *batch // to publish again, for the second delete
 	bad     chan []badRow
 	deletes deleteQueue
 	// behind is true while polls come back full.
@@ -86,44 +77,37 @@ type relay struct {
 
 // Serve relays rows until ctx ends, the table fails, or Kafka has taken nothing for ten seconds.
 func Serve(ctx context.Context, cfg Config) error {
-	r := &relay{Config: cfg, read: make(chan *batch, 4), sent: make(chan *batch, 16), bad: make(chan []badRow, 16)}
+	r := &relay{Config: cfg, bad: make(chan []badRow, 256)}
 	r.deletes.init()
+	return twice.Publisher[receipt]{Bus: r.Bus, Log: r.Log, Stats: &r.Stats.Stats, Read: r.read, Safe: r.safe, Settle: r.settle}.Run(ctx)
+}
 
-	// The later stages outlive ctx for a moment, each ending when the one before it has.
-	finish, abandon := context.WithCancel(context.WithoutCancel(ctx))
-	defer abandon()
-	all, finish := errgroup.WithContext(finish)
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	context.AfterFunc(finish, cancel)
-	context.AfterFunc(ctx, func() { time.AfterFunc(stopTimeout, abandon) })
+func (r *relay) read(ctx context.Context, send twice.Send[receipt]) error {
+	r.send = send
+	return together(ctx, r.poll, r.sweep)
+}
 
-	// One worker's failure ends every stage at once: the others of its own may be idle until their input closes.
-	stage := func(ctx context.Context, done func(), workers ...func(context.Context) error) {
-		var running sync.WaitGroup
-		running.Add(len(workers))
-		for _, work := range workers {
-			all.Go(func() error {
-				defer running.Done()
-				if err := work(ctx); ctx.Err() == nil {
-					return err
-				}
-				return nil
-			})
-		}
-		all.Go(func() error {
-			running.Wait()
-			done()
-			return nil
-		})
+func (r *relay) safe(from receipt) {
+	r.deletes.push(from.rows)
+	r.parkLater(from.bad)
+}
+
+func (r *relay) settle(ctx context.Context, last <-chan struct{}) error {
+	go func() {
+		<-last
+		close(r.bad)
+	}()
+	return together(ctx, r.deleteRows, func(ctx context.Context) error {
+		defer r.deletes.close()
+		return r.park(ctx)
+	})
+}
+
+// together runs workers until all have ended. The first failure ends the others.
+func together(ctx context.Context, workers ...func(context.Context) error) error {
+	g, ctx := errgroup.WithContext(ctx)
+	for _, work := range workers {
+		g.Go(func() error { return work(ctx) })
 	}
-	var senders []func(context.Context) error
-	for range publishers {
-		senders = append(senders, r.publishFirst)
-	}
-	stage(ctx, func() { close(r.read) }, r.poll, r.sweep)
-	stage(finish, func() { close(r.sent) }, senders...)
-	stage(finish, r.deletes.close, r.publishSecond, r.park)
-	stage(finish, func() {}, r.deleteRows)
-	return all.Wait()
+	return g.Wait()
 }

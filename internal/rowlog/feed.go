@@ -15,11 +15,15 @@ import (
 	"github.com/unstale/unstale/internal/database"
 	"github.com/unstale/unstale/internal/rules"
 	"github.com/unstale/unstale/internal/wake"
+	"github.com/unstale/unstale/retry"
 )
 
 const (
-	// BatchBytes is the size at which a batch is full. Reading waits while one is, so memory does not depend on transactions.
-	BatchBytes = 192 << 10
+	// batchBytes is the size at which a batch is full. Reading waits while one is, so memory does not depend on transactions.
+	batchBytes = 192 << 10
+	// After a batch of busyKeys or more that is not full, the next has busyPause to grow: each costs a query and a request.
+	busyKeys  = 16
+	busyPause = 3 * time.Millisecond
 	// idleEvery spaces the batches that only move the checkpoint.
 	idleEvery = 100 * time.Millisecond
 	// gapEvery spaces gaps, as the failed topic keeps each for ever.
@@ -46,15 +50,12 @@ type Batch struct {
 	Checkpoint *Position
 }
 
-// Merge adds a later batch.
-func (b *Batch) Merge(later Batch) {
+func (b *Batch) merge(later Batch) {
 	if b.Empty() {
 		b.Written = later.Written
 	}
 	b.Add(later.Event)
-	if b.Bytes += later.Bytes; later.Checkpoint != nil {
-		b.Checkpoint = later.Checkpoint
-	}
+	b.Bytes += later.Bytes
 }
 
 // keyOverhead is about what a key costs beyond its bytes.
@@ -75,6 +76,7 @@ type Feed struct {
 	ready chan struct{}
 	room  chan struct{}
 	idle  *time.Ticker
+	busy  bool
 
 	mu   sync.Mutex
 	open Batch
@@ -117,6 +119,9 @@ func (f *Feed) Close() {
 
 // Next waits for invalidations, or for a moment for a new checkpoint. It fails once the stream has and all is taken.
 func (f *Feed) Next(ctx context.Context) (Batch, error) {
+	if f.busy {
+		retry.Sleep(ctx, busyPause)
+	}
 	for {
 		var due, ended bool
 		select {
@@ -129,6 +134,7 @@ func (f *Feed) Next(ctx context.Context) (Batch, error) {
 			return Batch{}, ctx.Err()
 		}
 		if b, through, ok := f.take(due || ended); ok {
+			f.busy = b.Len() >= busyKeys && b.Bytes < batchBytes
 			slices.Sort(b.Prefixes)
 			b.Prefixes = slices.Compact(b.Prefixes)
 			return b, through.awaitVisible(ctx, f.db)
@@ -167,7 +173,7 @@ func (f *Feed) take(evenEmpty bool) (b Batch, through horizon, ok bool) {
 func (f *Feed) put(ctx context.Context, out *Batch, change func()) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for f.open.Bytes >= BatchBytes && ctx.Err() == nil {
+	for f.open.Bytes >= batchBytes && ctx.Err() == nil {
 		f.mu.Unlock()
 		select {
 		case <-f.room:
@@ -175,11 +181,11 @@ func (f *Feed) put(ctx context.Context, out *Batch, change func()) error {
 		}
 		f.mu.Lock()
 	}
-	if f.open.Bytes >= BatchBytes {
+	if f.open.Bytes >= batchBytes {
 		return ctx.Err()
 	}
 	if !out.Empty() {
-		f.open.Merge(*out)
+		f.open.merge(*out)
 		out.reset()
 		wake.Up(f.ready)
 	}

@@ -73,7 +73,7 @@ func (d *decoder) prepare(alsoCommit bool) error {
 func (d *decoder) settle(id string, commit bool) error {
 	if i := slices.Index(d.xa.ids, id); i >= 0 {
 		if commit {
-			d.out.Merge(d.xa.waiting[i].out)
+			d.out.merge(d.xa.waiting[i].out)
 		}
 		d.xa.bytes -= d.xa.waiting[i].out.Bytes
 		d.xa.ids, d.xa.waiting = slices.Concat(d.xa.ids[:i], d.xa.ids[i+1:]), slices.Delete(d.xa.waiting, i, i+1)

@@ -1,0 +1,60 @@
+package relay
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/unstale/unstale/event"
+	"github.com/unstale/unstale/internal/ledger"
+	"github.com/unstale/unstale/internal/spans"
+	"github.com/unstale/unstale/internal/twice"
+	"github.com/unstale/unstale/outbox"
+)
+
+const (
+	// batchBytes ends a batch in the middle of a read, so memory does not depend on the size of rows.
+	batchBytes = 96 << 10
+	// rowOverhead is about what a row costs beyond its value.
+	rowOverhead = 8
+)
+
+// receipt is the rows behind a batch: those to delete, and those to park first.
+type receipt struct {
+	rows []Run
+	bad  []badRow
+}
+
+// batch gathers rows.
+type batch twice.Batch[receipt]
+
+func (b *batch) add(row Row, table string) {
+	if created := time.UnixMicro(row.Created); b.Bytes == 0 || created.Before(b.Written) {
+		b.Written = created
+	}
+	b.Bytes += len(row.Value) + rowOverhead
+	run, from := Run{spans.Span{First: row.ID, Last: row.ID}, row.Created}, &b.Receipt
+	if err := b.decode(row); err != nil {
+		from.bad = append(from.bad, badRow{run, ledger.Undecodable(row.Kind, row.Value, err, "", fmt.Sprintf("%s@%d", table, row.ID))})
+	} else if n := len(from.rows) - 1; n >= 0 && from.rows[n].Created == row.Created && from.rows[n].Last+1 == row.ID {
+		from.rows[n].Last++
+	} else {
+		from.rows = append(from.rows, run)
+	}
+}
+
+func (b *batch) decode(row Row) error {
+	if row.Kind == outbox.KindKey { // the usual row, without a slice of its own
+		if key := [...]string{string(row.Value)}; (event.Event{Keys: key[:]}).Validate() == nil {
+			b.Keys = append(b.Keys, key[0])
+			return nil
+		}
+	}
+	e, err := outbox.DecodeRow(row.Kind, row.Value)
+	b.Add(e)
+	return err
+}
+
+// next returns an empty batch with room for as much as b holds.
+func (b *batch) next() batch {
+	return batch{Event: event.Event{Keys: make([]string, 0, len(b.Keys))}, Receipt: receipt{rows: make([]Run, 0, len(b.Receipt.rows))}}
+}

@@ -1,0 +1,57 @@
+package relay
+
+import (
+	"context"
+
+	"github.com/unstale/unstale/internal/ledger"
+	"github.com/unstale/unstale/retry"
+)
+
+type badRow struct {
+	Run
+	ledger.Entry
+}
+
+// parkLater never waits. While the failed topic is stuck, the rows keep in the table for a later sweep.
+func (r *relay) parkLater(rows []badRow) {
+	if len(rows) == 0 {
+		return
+	}
+	select {
+	case r.bad <- rows:
+	default:
+		r.ids.release(runsOf(rows))
+	}
+}
+
+// park moves bad rows to the failed topic.
+func (r *relay) park(ctx context.Context) error {
+	backoff := retry.New(r.Log, "park bad rows on "+r.Bus.Failed)
+	for {
+		var rows []badRow
+		select {
+		case rows = <-r.bad:
+		case <-ctx.Done():
+		}
+		if rows == nil {
+			return ctx.Err()
+		}
+		entries := make([]ledger.Entry, len(rows))
+		for i, row := range rows {
+			entries[i] = row.Entry
+		}
+		if err := ledger.Park(ctx, r.Log, backoff, r.Bus, entries); err != nil {
+			return err
+		}
+		r.Stats.Parked.Add(uint64(len(rows)))
+		r.deletes.push(runsOf(rows))
+	}
+}
+
+func runsOf(rows []badRow) []Run {
+	runs := make([]Run, len(rows))
+	for i, row := range rows {
+		runs[i] = row.Run
+	}
+	return runs
+}

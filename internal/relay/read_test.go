@@ -1,0 +1,26 @@
+package relay
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"testing"
+
+	"github.com/unstale/unstale/internal/spans"
+	"github.com/unstale/unstale/internal/twice"
+	"github.com/unstale/unstale/outbox"
+)
+
+func TestACanaryIsPublishedButDoesNotQuickenPolls(t *testing.T) {
+	var sent []string
+	r := &relay{send: func(b twice.Batch[receipt]) error {
+		sent = append(sent, b.Keys...)
+		return nil
+	}}
+	found, err := r.readRanges(t.Context(), func(_ context.Context, _ []spans.Span, _ int, visit func(Row) error) error {
+		return errors.Join(visit(Row{ID: 1, Kind: outbox.KindKey, Value: []byte("unstale:canary")}), visit(Row{ID: 2, Kind: outbox.KindKey, Value: []byte("user:1")}))
+	}, nil)
+	if err != nil || found.news != 1 || !slices.Equal(sent, []string{"unstale:canary", "user:1"}) {
+		t.Fatalf("sent %q, of which %d count as writes: %v", sent, found.news, err)
+	}
+}
