@@ -125,7 +125,7 @@ func (l *lab) polls(ctx context.Context) error {
 				return err
 			}
 			count := func() (n float64) {
-				text, _ := l.mysql.Value("SELECT SUM(COUNT_STAR) FROM performance_schema.events_statements_summary_global_by_event_name WHERE EVENT_NAME = 'statement/sql/select'")
+				text, _ := l.mysql.Value("SELECT SUM(COUNT_STAR) FROM performance_schema.events_statements_summary_global_by_event_name WHERE EVENT_NAME IN ('statement/sql/select', 'statement/com/Execute')")
 				_, _ = fmt.Sscan(text, &n) // a failure shows as 0
 				return n
 			}

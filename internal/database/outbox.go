@@ -4,9 +4,10 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"math"
+	"math/bits"
 	"net"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/unstale/unstale/internal/relay"
@@ -14,8 +15,8 @@ import (
 	"github.com/unstale/unstale/outbox"
 )
 
-// created is created_at as an integer. A zero date gives NULL.
-const created = "IFNULL(TIMESTAMPDIFF(MICROSECOND,'1970-01-01',created_at),0)"
+// created is created_at as an integer. A zero date gives NULL. A plain string would be parsed anew for each row.
+const created = "IFNULL(TIMESTAMPDIFF(MICROSECOND,TIMESTAMP'1970-01-01 00:00:00',created_at),0)"
 
 // Outbox returns the outbox table of that name, and a function that frees its connection.
 func (db *DB) Outbox(ctx context.Context, name string) (relay.Table, func(), error) {
@@ -34,50 +35,49 @@ func (db *DB) Outbox(ctx context.Context, name string) (relay.Table, func(), err
 	if err != nil {
 		return relay.Table{}, nil, errors.Join(db.explain(err), own.Close())
 	}
-	read := db.reader(name, conn.QueryContext)
+	read := db.reader(name, conn.PrepareContext)
 	poll := func(ctx context.Context, ids []spans.Span, limit int, visit func(relay.Row) error) error {
 		defer context.AfterFunc(ctx, hangUp)()
 		return read(context.WithoutCancel(ctx), ids, limit, visit)
 	}
 	table := relay.Table{
-		Poll: poll, Sweep: db.reader(name, db.pool.QueryContext),
+		Poll: poll, Sweep: db.reader(name, db.pool.PrepareContext),
 		Delete: func(ctx context.Context, rows []relay.Run) error { return db.deleteRows(ctx, name, rows) },
 	}
 	return table, func() { _, _ = conn.Close(), own.Close() }, nil
 }
 
-func (db *DB) reader(table string, query func(context.Context, string, ...any) (*sql.Rows, error)) relay.ReadFunc {
-	var text []byte
-	head := "SELECT id," + created + ",kind,cache_key FROM " + table + " FORCE INDEX(PRIMARY) WHERE "
-	return func(ctx context.Context, ids []spans.Span, limit int, visit func(relay.Row) error) error {
-		text = append(text[:0], head...)
-		for i, span := range ids {
-			if i > 0 {
-				text = append(text, " OR "...)
-			}
-			switch span.Last {
-			case span.First:
-				text = strconv.AppendUint(append(text, "id="...), span.First, 10)
-			case math.MaxUint64:
-				text = strconv.AppendUint(append(text, "id>="...), span.First, 10)
-			default:
-				text = strconv.AppendUint(append(text, "id BETWEEN "...), span.First, 10)
-				text = strconv.AppendUint(append(text, " AND "...), span.Last, 10)
+// reader prepares a statement for each power of two of ranges, and repeats the last range to fill it.
+func (db *DB) reader(table string, prepare func(context.Context, string) (*sql.Stmt, error)) relay.ReadFunc {
+	statements := map[[2]int]*sql.Stmt{}
+	return func(ctx context.Context, ids []spans.Span, limit int, visit func(relay.Row) error) (err error) {
+		n := 1 << bits.Len(uint(len(ids)-1))
+		shape := [2]int{n, limit}
+		if statements[shape] == nil {
+			statements[shape], err = prepare(ctx, "SELECT id,"+created+",kind,cache_key FROM "+table+" FORCE INDEX(PRIMARY) WHERE "+
+				strings.Repeat("id BETWEEN ? AND ? OR ", n-1)+"id BETWEEN ? AND ? ORDER BY id LIMIT "+strconv.Itoa(limit))
+			if err != nil {
+				return db.explain(err)
 			}
 		}
-		text = strconv.AppendInt(append(text, " ORDER BY id LIMIT "...), int64(limit), 10)
-		rows, err := query(ctx, string(text))
+		args := make([]any, 0, 2*n)
+		for i := range n {
+			span := ids[min(i, len(ids)-1)]
+			args = append(args, span.First, span.Last)
+		}
+		rows, err := statements[shape].QueryContext(ctx, args...)
 		if err != nil {
 			return db.explain(err)
 		}
 		defer func() { _ = rows.Close() }()
 		var row relay.Row
+		var id, micros integer
 		var kind, value sql.RawBytes
-		for into := []any{&row.ID, &row.Created, &kind, &value}; rows.Next(); {
+		for into := []any{&id, &micros, &kind, &value}; rows.Next(); {
 			if err := rows.Scan(into...); err != nil {
 				return db.explain(err)
 			}
-			if row.Value = value; row.Kind != string(kind) {
+			if row.ID, row.Created, row.Value = uint64(id), int64(micros), value; row.Kind != string(kind) {
 				row.Kind = string(kind)
 			}
 			if err := visit(row); err != nil {
@@ -86,6 +86,20 @@ func (db *DB) reader(table string, query func(context.Context, string, ...any) (
 		}
 		return db.explain(rows.Err())
 	}
+}
+
+// integer holds 64 bits, signed or not. database/sql would convert between the two through text.
+type integer uint64
+
+func (i *integer) Scan(value any) error {
+	if n, ok := value.(int64); ok {
+		*i = integer(n)
+		return nil
+	}
+	var large sql.Null[uint64]
+	err := large.Scan(value)
+	*i = integer(large.V)
+	return err
 }
 
 // deleteRows lists every id. A range, or the table scan that MySQL picks
