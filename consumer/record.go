@@ -28,6 +28,9 @@ type record struct {
 func (r *record) job(from bus.Record) *deleter.Job {
 	p, g := r.cursor.p, r.cursor.p.g
 	job := &deleter.Job{Source: r.cursor.ctx, Order: r.offset, Done: r.deleted}
+	if p.delayed || r.cursor.until != 0 {
+		job.Priority = deleter.Background
+	}
 	r.waits, r.written = 1, from.Written
 	if from.Group != "" && from.Group != g.cfg.Group {
 		return job

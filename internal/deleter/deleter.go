@@ -45,10 +45,11 @@ type Deleter struct {
 	bytes            atomic.Int64
 	retries, scanned atomic.Uint64
 
-	mu      sync.Mutex
-	routes  *routes
-	unfed   bool
-	workers sync.WaitGroup
+	mu        sync.Mutex
+	routes    *routes
+	unfed     bool
+	batchDone chan struct{} // nil while nobody waits
+	workers   sync.WaitGroup
 }
 
 // routes are the queues and connections for one layout.

@@ -6,7 +6,16 @@ import (
 	"time"
 
 	"github.com/unstale/unstale/event"
-	"github.com/unstale/unstale/retry"
+)
+
+// Priority says how much of a master's queue jobs may take up.
+type Priority int
+
+// Background jobs keep the queues short, so that urgent ones hardly wait behind them.
+const (
+	Urgent Priority = iota
+	Background
+	priorities
 )
 
 // Job is the keys and prefixes of one record.
@@ -14,8 +23,9 @@ type Job struct {
 	// Source and Order say which earlier jobs this one may leave its keys to:
 	// a key that still waits under the same Source with a lower Order is not queued twice.
 	// The job is dropped, and Done never called, once Source has ended.
-	Source context.Context
-	Order  int64
+	Source   context.Context
+	Order    int64
+	Priority Priority
 	// Targets is cleared by Submit, so that finished keys take no memory.
 	Targets event.Event
 	// Done is called once, under the Deleter's lock, when nothing of the job waits any more.
@@ -56,11 +66,15 @@ func weigh(targets []string) int {
 	return n
 }
 
-// Submit queues jobs. It then waits while a master that is keeping up has much
-// to do, so that the retry set fills only when one is not.
+// Submit queues jobs. Before each it waits while a master that is keeping up has
+// much of that priority to do, so that the retry set fills only when one is not.
 func (d *Deleter) Submit(ctx context.Context, jobs ...*Job) {
 	d.mu.Lock()
+	defer d.mu.Unlock()
 	for _, job := range jobs {
+		for slices.ContainsFunc(d.routes.keys, func(q *queue) bool { return q.crowded(job.Priority) }) && ctx.Err() == nil {
+			d.awaitBatch(ctx)
+		}
 		d.routeKeys(job, job.Targets.Keys, 0)
 		d.routeKeys(job, d.endedBy(job.Targets), 0)
 		d.routePrefixes(job, job.Targets.Prefixes, 0)
@@ -68,14 +82,21 @@ func (d *Deleter) Submit(ctx context.Context, jobs ...*Job) {
 			job.Done(nil)
 		}
 	}
-	for slices.ContainsFunc(d.routes.keys, (*queue).crowded) {
-		d.mu.Unlock()
-		if !retry.Sleep(ctx, time.Millisecond) {
-			return
-		}
-		d.mu.Lock()
+}
+
+// awaitBatch gives up the lock until a queue has finished a batch, or for a moment.
+func (d *Deleter) awaitBatch(ctx context.Context) {
+	if d.batchDone == nil {
+		d.batchDone = make(chan struct{})
 	}
+	done := d.batchDone
 	d.mu.Unlock()
+	defer d.mu.Lock()
+	select {
+	case <-done:
+	case <-time.After(keepingUp / 4):
+	case <-ctx.Done():
+	}
 }
 
 func (d *Deleter) routeKeys(job *Job, keys []string, attempts int) {

@@ -30,7 +30,7 @@ type queue struct {
 	backoff *retry.Backoff
 
 	parts   []*part
-	bytes   int
+	bytes   [priorities]int
 	moved   time.Time
 	grown   bool // since duplicates were last dropped
 	trouble error
@@ -48,10 +48,13 @@ func (q *queue) push(p *part) {
 	p.bytes = weigh(p.targets)
 	p.job.parts++
 	q.d.bytes.Add(int64(p.bytes))
-	q.parts, q.bytes, q.grown = append(q.parts, p), q.bytes+p.bytes, true
+	q.bytes[p.job.Priority] += p.bytes
+	q.parts, q.grown = append(q.parts, p), true
 }
 
-func (q *queue) crowded() bool { return q.bytes > 4*keyBatchBytes && time.Since(q.moved) < keepingUp }
+func (q *queue) crowded(p Priority) bool {
+	return q.bytes[p] > [priorities]int{Urgent: 4 * keyBatchBytes, Background: keyBatchBytes}[p] && time.Since(q.moved) < keepingUp
+}
 
 // attemptFunc tries a batch. If Redis refused any target, refusal says which and why.
 type attemptFunc func(ctx context.Context, m shards.Master, batch []*part) (refusal func(target string) error, err error)
@@ -108,11 +111,15 @@ func (q *queue) succeed(batch []*part, refusal func(string) error) {
 				p.job.fail(false, err, q.event(p.targets[i:i+1]))
 			}
 		}
-		q.bytes -= p.bytes
+		q.bytes[p.job.Priority] -= p.bytes
 		q.d.finish(p)
 	}
 	clear(q.parts[:len(batch)])
 	q.parts, q.moved, q.trouble = q.parts[len(batch):], time.Now(), nil
+	if q.d.batchDone != nil {
+		close(q.d.batchDone)
+		q.d.batchDone = nil
+	}
 }
 
 // fail counts an attempt against everything that waits, as it would have fared no better.
@@ -130,7 +137,7 @@ func (q *queue) fail(err error) {
 		} else if len(p.targets) > 0 && p.job.Source.Err() == nil {
 			return false
 		}
-		q.bytes -= p.bytes
+		q.bytes[p.job.Priority] -= p.bytes
 		q.d.finish(p)
 		return true
 	})
@@ -163,7 +170,8 @@ func (q *queue) dropDuplicates() {
 		if len(p.targets) < before {
 			p.targets = slices.Clone(p.targets)
 			freed := p.bytes - weigh(p.targets)
-			p.bytes, q.bytes = p.bytes-freed, q.bytes-freed
+			p.bytes -= freed
+			q.bytes[p.job.Priority] -= freed
 			q.d.bytes.Add(-int64(freed))
 		}
 	}
