@@ -52,11 +52,13 @@ func (page *Page) addRecords(batch *kmsg.RecordBatch) error {
 	data := batch.Records
 	if codec := compress.Compression(batch.Attributes & attrCompression).Codec(); codec != nil {
 		reader := codec.NewReader(bytes.NewReader(data))
-		plain, err := io.ReadAll(reader)
+		plain, err := io.ReadAll(io.LimitReader(reader, maxResponseBytes+1))
 		if err := errors.Join(err, reader.Close()); err != nil {
 			return err
 		}
-		data = plain
+		if data = plain; len(data) > maxResponseBytes {
+			return fmt.Errorf("it unpacks to more than %d MiB", maxResponseBytes>>20)
+		}
 	}
 	var r kmsg.Record
 	for range batch.NumRecords {
