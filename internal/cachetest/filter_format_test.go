@@ -19,9 +19,7 @@ func TestStoredFilterIsStillRead(t *testing.T) {
 	} {
 		r.must(server.Do(command...).Err())
 	}
-	rdb, err := open(server.URL())
-	r.must(err)
-	defer rdb.Close()
+	rdb := r.redis
 	want := func(want string) {
 		t.Helper()
 		script, keys, args := bloom.Query("shop:row:", []string{"shop:row:1", "shop:row:2", "shop:row:3", "shop:row:4", "shop:row:5"})
