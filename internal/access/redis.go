@@ -23,9 +23,13 @@ func RedisRules(prefixes []string) []string {
 		patterns = nil
 	}
 	for _, prefix := range keyspace.NewCover(prefixes) {
-		// A pattern may hold no white space.
-		pattern := strings.NewReplacer(" ", "?", "\t", "?", "\n", "?", "\v", "?", "\f", "?", "\r", "?", "\x00", "?").Replace(keyspace.Cover{prefix}.Pattern())
-		patterns = append(patterns, "~"+pattern)
+		pattern := []byte("~" + keyspace.Cover{prefix}.Pattern())
+		for i, b := range pattern {
+			if b <= ' ' || b == '"' || b == '\'' { // Redis splits a selector, and its ACL file, by these
+				pattern[i] = '?'
+			}
+		}
+		patterns = append(patterns, string(pattern))
 	}
 	own := strings.Fields(strings.Join([]string{"~" + keyspace.OwnPrefix + "*", server, anyKey, marks, canaries, filters}, " "))
 	// One UNLINK may name keys of both kinds, and must pass one selector whole.

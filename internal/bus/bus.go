@@ -127,12 +127,11 @@ func Open(cfg Config) (*Bus, error) {
 		b.turns[topic] = new(atomic.Uint32)
 	}
 	b.transport = &kafka.Transport{
-		Dial:           b.sockets.dial,
+		Dial:           b.dial,
 		DialTimeout:    dialTimeout,
 		MetadataTTL:    2 * time.Second, // only this timer, never an error, makes kafka-go look for a new leader
 		MetadataTopics: topics.All(),
 		ClientID:       clientID,
-		TLS:            cfg.TLS,
 		SASL:           cfg.SASL,
 	}
 	b.client = &kafka.Client{Addr: kafka.TCP(cfg.Brokers...), Timeout: requestTimeout, Transport: b.transport}

@@ -2,7 +2,11 @@ package bus
 
 import (
 	"context"
+	"crypto/tls"
+	"errors"
+	"io"
 	"net"
+	"syscall"
 )
 
 // sockets dials connections that can all be ended at once. kafka-go has no
@@ -26,6 +30,27 @@ func (s *sockets) dial(ctx context.Context, network, addr string) (net.Conn, err
 		return nil, err
 	}
 	return &socket{conn, context.AfterFunc(s.open, func() { _ = conn.Close() })}, nil
+}
+
+// dial makes the TLS handshake itself. Left to kafka-go, a broker without TLS would look like one that wants it.
+func (b *Bus) dial(ctx context.Context, network, addr string) (net.Conn, error) {
+	conn, err := b.sockets.dial(ctx, network, addr)
+	if err != nil || b.cfg.TLS == nil {
+		return conn, err
+	}
+	config := b.cfg.TLS.Clone()
+	if config.ServerName == "" {
+		config.ServerName, _, _ = net.SplitHostPort(addr) // it was dialled
+	}
+	secured := tls.Client(conn, config)
+	if err = secured.HandshakeContext(ctx); err == nil {
+		return secured, nil
+	}
+	_ = conn.Close()
+	if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) {
+		err = errors.New("the broker hung up in the TLS handshake, as it does when it stops, or does not speak TLS on this port")
+	}
+	return nil, err
 }
 
 type socket struct {

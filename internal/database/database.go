@@ -107,7 +107,7 @@ func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
 	}
 	conn, err := inner.Connect(ctx)
 	if err != nil {
-		return nil, err
+		return nil, explainHangUp(c.cfg, err)
 	}
 	// Under REPEATABLE READ, deleting a row that another relay already has locks
 	// the gap around it, and the application's inserts would wait.

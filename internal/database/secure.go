@@ -2,9 +2,11 @@ package database
 
 import (
 	"crypto/tls"
+	"database/sql/driver"
 	"errors"
 	"fmt"
 	"strings"
+	"syscall"
 
 	"github.com/go-sql-driver/mysql"
 )
@@ -50,6 +52,15 @@ func edit(dsn string, change func(*mysql.Config)) (string, error) {
 	}
 	change(cfg)
 	return cfg.FormatDSN(), nil
+}
+
+// explainHangUp stands in for the TLS alert by which a server refuses a client's certificate, as the driver drops it.
+func explainHangUp(cfg *mysql.Config, err error) error {
+	hungUp := errors.Is(err, mysql.ErrInvalidConn) || errors.Is(err, driver.ErrBadConn) || errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET)
+	if hungUp && cfg.TLS != nil && (cfg.TLS.GetClientCertificate != nil || len(cfg.TLS.Certificates) > 0) {
+		return fmt.Errorf("%w: it hung up at the login, as it does when it stops, or does not trust the client certificate", err)
+	}
+	return err
 }
 
 // checkOptions refuses other clients' ways to ask for TLS, such as ssl-mode. Dropped

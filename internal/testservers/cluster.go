@@ -75,7 +75,7 @@ func (c *Cluster) boot(options ClusterOptions) error {
 }
 
 func (c *Cluster) add(index int, options RedisOptions) error {
-	s, err := startRedis(localOnly, func(n *Node) []string {
+	s, err := startRedis(localOnly, options.TLS, func(n *Node) []string {
 		return append([]string{
 			"cluster-enabled yes", fmt.Sprint("cluster-port ", n.ports[1].number), "cluster-node-timeout 2000",
 			"cluster-require-full-coverage no", "cluster-replica-validity-factor 0", "cluster-allow-replica-migration no",

@@ -31,6 +31,8 @@
 //     [Cluster.Failover]; or [RedisOptions].SnapshotOnly, SAVE and Kill.
 //   - Resharding: [Cluster.BeginMove], [Cluster.MoveSlot].
 //
+// For secured servers, give an [Authority] to [KafkaSecurity], to [RedisOptions].TLS, or as [Authority.MySQLFlags].
+//
 // # Where they come from
 //
 // Shared servers are containers where a local Docker engine answers and $UNSTALE_TEST_SERVERS is not set, and else local programs.

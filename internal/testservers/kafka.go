@@ -24,6 +24,7 @@ type KafkaOptions struct {
 	FullSpeed bool
 	// Proxied gives each broker a second listener, advertised through a [Proxy].
 	Proxied    bool
+	Security   *KafkaSecurity
 	Properties map[string]string // for each broker; they override the defaults
 }
 
@@ -39,12 +40,14 @@ const (
 	clientPort = iota
 	controllerPort
 	proxiedPort
+	saslPort
+	certificatePort
 	kafkaPorts
 )
 
 // StartKafka starts a cluster, and waits until each broker knows all the others.
 func StartKafka(options KafkaOptions) (*KafkaCluster, error) {
-	if options.Brokers > 1 {
+	if options.Brokers > 1 || options.Security != nil {
 		return startKafka(options, localOnly)
 	}
 	return startKafka(options, localFirst)
@@ -88,7 +91,7 @@ func (c *KafkaCluster) boot(options KafkaOptions, java []string, docker bool) er
 		if docker {
 			return n.inContainer(kafkaImage, kafkaEnv(clusterID, jvm, c.properties(n, "0.0.0.0", options)), nil)
 		}
-		return kafkaInProcess(n, slices.Concat(java, jvm), clusterID, c.properties(n, loopback, options))
+		return kafkaInProcess(n, slices.Concat(java, jvm), clusterID, c.properties(n, loopback, options), options.Security.formatArguments())
 	})
 	if err != nil {
 		return err
@@ -137,6 +140,9 @@ func (c *KafkaCluster) properties(n *Node, bind string, options KafkaOptions) ma
 		properties["broker.session.timeout.ms"] = "4000"
 		properties["broker.heartbeat.interval.ms"] = "500"
 	}
+	if options.Security != nil {
+		options.Security.addTo(properties, n)
+	}
 	maps.Copy(properties, options.Properties)
 	return properties
 }
@@ -151,7 +157,7 @@ func kafkaEnv(clusterID string, jvm []string, properties map[string]string) map[
 	return env
 }
 
-func kafkaInProcess(n *Node, java []string, clusterID string, properties map[string]string) error {
+func kafkaInProcess(n *Node, java []string, clusterID string, properties map[string]string, format []string) error {
 	dir, err := newDir("kafka")
 	if err != nil {
 		return err
@@ -165,7 +171,7 @@ func kafkaInProcess(n *Node, java []string, clusterID string, properties map[str
 	if err := os.WriteFile(file, []byte(strings.Join(lines, "\n")), 0o600); err != nil {
 		return err
 	}
-	return runTool(slices.Concat(java, []string{"kafka.tools.StorageTool", "format", "-t", clusterID, "-c", file})...)
+	return runTool(slices.Concat(java, []string{"kafka.tools.StorageTool", "format", "-t", clusterID, "-c", file}, format)...)
 }
 
 // listsBrokers checks that one broker's metadata offers the wanted ones to clients.

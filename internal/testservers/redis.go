@@ -2,6 +2,7 @@ package testservers
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -20,20 +21,25 @@ type RedisOptions struct {
 	// SnapshotOnly turns off the append-only file, by which all data survives Kill.
 	// A killed server then comes back with its last SAVE, or empty. Stop always keeps the data.
 	SnapshotOnly bool
-	Config       []string // lines of redis.conf, such as "maxmemory 2mb"; they override the defaults
+	// TLS makes a local server speak nothing else, and ask for client certificates.
+	TLS    *Authority
+	Config []string // lines of redis.conf, such as "maxmemory 2mb"; they override the defaults
 }
 
 // A RedisServer is one redis-server: standalone, a replica, a sentinel or a node of a cluster.
-type RedisServer struct{ *Node }
+type RedisServer struct {
+	*Node
+	authority *Authority
+}
 
 // StartRedis starts an empty standalone server.
 func StartRedis(options RedisOptions) (*RedisServer, error) {
-	return startRedis(localFirst, options.lines)
+	return startRedis(localFirst, options.TLS, options.lines)
 }
 
 // StartRedisReplica starts a replica, and waits until it is in step with master.
 func StartRedisReplica(master *RedisServer, options RedisOptions) (*RedisServer, error) {
-	s, err := startRedis(localOnly, func(n *Node) []string {
+	s, err := startRedis(localOnly, options.TLS, func(n *Node) []string {
 		return append(options.lines(n), fmt.Sprint("replicaof ", loopback, " ", master.Port()))
 	})
 	if err != nil {
@@ -56,7 +62,10 @@ func (o RedisOptions) lines(*Node) []string {
 	return append(lines, o.Config...)
 }
 
-func startRedis(from source, config func(*Node) []string, args ...string) (*RedisServer, error) {
+func startRedis(from source, authority *Authority, config func(*Node) []string, args ...string) (*RedisServer, error) {
+	if authority != nil {
+		from = localOnly
+	}
 	program, err := findProgram("redis-server")
 	docker, err := from.useDocker(err)
 	if err != nil {
@@ -66,7 +75,7 @@ func startRedis(from source, config func(*Node) []string, args ...string) (*Redi
 	if err != nil {
 		return nil, err
 	}
-	s := &RedisServer{node}
+	s := &RedisServer{node, authority}
 	s.ready = func() error {
 		if err := s.Do("PING").Err(); !redis.HasErrorPrefix(err, "NOAUTH") {
 			return err
@@ -74,6 +83,9 @@ func startRedis(from source, config func(*Node) []string, args ...string) (*Redi
 		return nil
 	}
 	lines := append(config(node), fmt.Sprint("port ", s.Port()))
+	if authority != nil {
+		lines = append(lines, authority.redisLines(strconv.Itoa(s.Port()))...)
+	}
 	if docker {
 		err = s.inContainer(redisImage, nil, []string{"sh", "-c",
 			`printf '%s\n' "$0" >redis.conf && exec redis-server redis.conf --protected-mode no`, strings.Join(lines, "\n")})
@@ -112,6 +124,11 @@ func (s *RedisServer) Do(args ...any) *redis.Cmd {
 		cmd := redis.NewCmd(ctx, args...)
 		cmd.SetErr(err)
 		return cmd
+	}
+	if s.authority != nil {
+		config := s.authority.TLS()
+		config.ServerName = loopback
+		conn = tls.Client(conn, config)
 	}
 	client := redis.NewClient(&redis.Options{
 		Addr: s.Addr(), Protocol: 2, DisableIdentity: true, MaxRetries: -1, PoolSize: 1,

@@ -28,7 +28,7 @@ func StartSentinel(options RedisOptions) (*Sentinel, error) {
 }
 
 func (s *Sentinel) boot(options RedisOptions) error {
-	master, err := startRedis(localOnly, options.lines)
+	master, err := startRedis(localOnly, options.TLS, options.lines)
 	if err != nil {
 		return err
 	}
@@ -39,7 +39,7 @@ func (s *Sentinel) boot(options RedisOptions) error {
 	}
 	s.Servers = append(s.Servers, replica)
 	for range 3 {
-		sentinel, err := startRedis(localOnly, func(*Node) []string {
+		sentinel, err := startRedis(localOnly, options.TLS, func(*Node) []string {
 			return []string{
 				fmt.Sprintf("sentinel monitor %s %s %d 2", SentinelMaster, loopback, master.Port()),
 				"sentinel down-after-milliseconds " + SentinelMaster + " 2000",

@@ -96,7 +96,7 @@ func Kafka(t testing.TB) []string {
 // Redis returns the URL of an empty Redis that ends with the test.
 func Redis(t testing.TB) string {
 	t.Helper()
-	server, err := startRedis(dockerFirst, RedisOptions{SnapshotOnly: true}.lines)
+	server, err := startRedis(dockerFirst, nil, RedisOptions{SnapshotOnly: true}.lines)
 	return own(t, server, err).URL()
 }
 

@@ -1,0 +1,187 @@
+package securetest
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/maintnotifications"
+
+	"github.com/unstale/unstale/cache"
+	"github.com/unstale/unstale/event"
+	"github.com/unstale/unstale/internal/access"
+	"github.com/unstale/unstale/internal/testservers"
+	"github.com/unstale/unstale/producer"
+)
+
+func (s *servers) printedRightsServeEveryCommand(t *testing.T) {
+	d := s.newDeployment(t)
+	first, second := d.name, d.name+"b"
+	d.addDatabase(first, "--binlog")
+	d.addDatabase(second, "--binlog")
+	server := d.addRedis("--allow-prefixes", `shop:,odd "[*]\ (é):`)
+	tool(t, "", []string{"PATH=" + testservers.KafkaTools(t) + ":" + os.Getenv("PATH")},
+		"sh", d.file(d.print("kafka", "--replication-factor", "1")), "--bootstrap-server", s.kafka.Brokers()[0])
+	d.set("CONFIG=" + d.file(fmt.Sprintf("databases:\n- dsn: %s?tls=false\n  replicas: ['%s']\n- dsn: %s\nbinlog:\n  rules:\n  - {table: users, keys: ['shop:user:{id}']}\n",
+		d.dsn(s.primary, first), d.dsn(s.replica, first), d.dsn(s.primary, second))))
+	d.runUntil(d.topics.Failed+" are up to date", "migrate") // the broker learns of an ACL a moment after the tool ends
+	d.runUntil("", "status", "--config=")
+
+	worker := d.start("run")
+	fill := func(key string) string {
+		d.must(server.Do("SET", key, "stale").Err())
+		return key
+	}
+	for _, database := range []string{first, second} {
+		d.invalidate(database, fill("shop:"+database))
+		d.awaitGone(worker, server, "shop:"+database)
+	}
+	worker.await("both readers lead", func() bool { return strings.Count(worker.said(), "leading: reading the binlog") >= 2 })
+	for id, database := range []string{first, second} {
+		key := fill(fmt.Sprint("shop:user:", id))
+		d.must(s.primary.Exec(fmt.Sprintf("INSERT INTO %s.users VALUES (%d)", database, id)))
+		d.awaitGone(worker, server, key)
+	}
+
+	d.must(s.replica.PauseApplier())
+	d.run(0, "emit", fill("shop:lagging"))
+	d.awaitGone(worker, server, "shop:lagging")
+	fill("shop:lagging")
+	d.must(s.replica.ResumeApplier())
+	d.awaitGone(worker, server, "shop:lagging")
+
+	odd := fill(`odd "[*]\ (é):1`)
+	d.run(0, "emit", "--prefix", strings.TrimSuffix(odd, "1"))
+	d.awaitGone(worker, server, odd)
+
+	preview := d.start("binlog", "--dry-run")
+	id := 100
+	preview.await("it shows a key", func() bool {
+		id++
+		d.must(s.primary.Exec(fmt.Sprintf("INSERT INTO %s.users VALUES (%d)", first, id)))
+		return strings.Contains(preview.said(), "shop:user:")
+	})
+	preview.finish()
+	d.readThroughTheCache(server)
+	d.runUntil("replica", "status")
+	//DIAGNOSE
+	wantNoDenials(t, server)
+
+	d.run(0, "emit", fill("other:1"))
+	d.runUntil("forbidden", "failed")
+	s.applyRedis(t, d.print("redis", "--allow-prefixes", "other:"), server)
+	d.run(0, "replay")
+	d.awaitGone(worker, server, "other:1")
+
+	publisher, err := producer.NewPublisher(producer.PublisherConfig{Kafka: producer.Kafka{Brokers: s.kafka.Brokers(), TopicPrefix: d.name}})
+	d.must(err)
+	defer publisher.Close()
+	d.must(publisher.Publish(t.Context(), event.Event{Gap: "a drill"}))
+	d.runUntil("a drill", "ack")
+	worker.finish()
+
+	client := d.redisClient(server, "unstale")
+	for _, err := range []error{client.Get(t.Context(), "shop:1").Err(), client.Set(t.Context(), "shop:1", "", 0).Err(), client.Unlink(t.Context(), "odd x").Err()} {
+		if !redis.IsPermissionError(err) {
+			t.Errorf("the printed rules allow more than deleting the cache's keys: %v", err)
+		}
+	}
+}
+
+func (d *deployment) redisClient(server *testservers.RedisServer, user string) *redis.Client {
+	client := redis.NewClient(&redis.Options{Addr: server.Addr(), Username: user, Password: password, TLSConfig: d.ca.TLS(), DisableIdentity: true, MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}})
+	d.t.Cleanup(func() { _ = client.Close() })
+	return client
+}
+
+// readThroughTheCache uses the rules that the manual gives readers, and a filter, which the consumer must feed.
+func (d *deployment) readThroughTheCache(server *testservers.RedisServer) {
+	_, rules, _ := strings.Cut(manual(d.t, "reading.md"), "## Redis ACL")
+	_, rules, _ = strings.Cut(rules, "```text\n")
+	rules, _, _ = strings.Cut(rules, "```")
+	d.applyRedis(d.t, access.SetUser("reader", append(strings.Fields(rules), "~shop:*")), server)
+	client, err := cache.New(d.redisClient(server, "reader"), cache.Config{})
+	d.must(err)
+	defer client.Close()
+	version := 1
+	rows := &cache.Loader[int, int]{
+		Client: client, TTL: time.Hour, Filter: "shop:row:",
+		Key:  func(id int) string { return fmt.Sprint("shop:row:", id) },
+		Load: func(context.Context, int) (int, error) { return version, nil },
+	}
+	testservers.Eventually(d.t, "the filter is built", func() bool {
+		return rows.BuildFilter(d.t.Context(), 100, func(_ context.Context, add func(int) error) error { return add(1) }) == nil
+	})
+	d.run(0, "emit", "shop:row:2")
+	testservers.Eventually(d.t, "the new row passes the filter, and is cached", func() bool {
+		got, _ := rows.Get(d.t.Context(), 2)
+		return got == version && server.Do("EXISTS", "shop:row:2").Val() == int64(1)
+	})
+}
+
+func (s *servers) sentinelNeedsOnlyThePrintedRules(t *testing.T) {
+	d := s.newDeployment(t)
+	d.addTopics("unstale")
+	group := testservers.NewSentinel(t, testservers.RedisOptions{TLS: s.ca})
+	s.applyRedis(t, d.print("redis"), group.Servers...)
+	s.applyRedis(t, d.print("sentinel", "--user", "watcher"), group.Sentinels...)
+	d.set("KAFKA_SASL=scram-sha-256", "REDIS_URL="+strings.Replace(group.URL(), "://", "://watcher@", 1)+"&username=unstale")
+
+	worker := d.start("consume")
+	master, _, err := group.Roles()
+	d.must(err)
+	d.must(master.Do("SET", "key", "stale").Err())
+	d.run(0, "emit", "key")
+	d.awaitGone(worker, master, "key")
+	worker.finish()
+	wantNoDenials(t, slices.Concat(group.Servers, group.Sentinels)...)
+
+	d.start("consume", "--redis-password", wrongPassword).awaitSaying("ask Redis", "WRONGPASS", "is for the sentinels")
+}
+
+func (s *servers) clusterNeedsOnlyThePrintedRules(t *testing.T) {
+	d := s.newDeployment(t)
+	d.addTopics("unstale")
+	cluster := testservers.NewCluster(t, testservers.ClusterOptions{Redis: testservers.RedisOptions{TLS: s.ca}})
+	s.applyRedis(t, d.print("redis"), cluster.Servers...)
+	d.set("KAFKA_SASL=plain", "REDIS_TLS_SERVER_NAME="+testservers.ServerName, "REDIS_URL=redis+cluster://unstale@"+cluster.Addrs()[0])
+
+	worker := d.start("consume")
+	for i, tag := range []string{"{b}", "{c}", "{a}"} { // one for each master
+		d.must(cluster.Servers[i].Do("MSET", tag, "stale", "purged:"+tag, "stale").Err())
+		d.run(0, "emit", tag)
+		d.awaitGone(worker, cluster.Servers[i], tag)
+	}
+	d.run(0, "emit", "--prefix", "purged:")
+	for i, tag := range []string{"{b}", "{c}", "{a}"} {
+		d.awaitGone(worker, cluster.Servers[i], "purged:"+tag)
+	}
+	worker.finish()
+	wantNoDenials(t, cluster.Servers...)
+
+	d.start("consume", "--redis-password", wrongPassword).awaitSaying("WRONGPASS", "check the Redis user and password")
+}
+
+func (s *servers) administratorCanMigrateAndBench(t *testing.T) {
+	d := s.newDeployment(t)
+	server := d.addRedis()
+	d.must(server.Do("ACL", "SETUSER", "unstale", "~*", "&*", "+@all").Err())
+	d.must(s.primary.Exec("CREATE DATABASE "+d.name, fmt.Sprintf("CREATE USER %s IDENTIFIED BY '%s' REQUIRE X509", d.name, password),
+		fmt.Sprintf("GRANT ALL ON %s.* TO %[1]s", d.name)))
+	s.allow(t, "CN=client",
+		access.ACL{Operations: []string{"Create", "AlterConfigs", "DescribeConfigs", "Describe"}, Kind: "topic", Names: d.topics.All()},
+		access.ACL{Operations: []string{"All"}, Kind: "topic", Names: []string{"unstale_bench_"}, Prefixed: true},
+		access.ACL{Operations: []string{"All"}, Kind: "group", Names: []string{"unstale_bench_"}, Prefixed: true})
+	d.set("MYSQL_DSN="+d.dsn(s.primary, d.name),
+		"KAFKA_BROKERS="+s.kafka.CertificateBrokers()[0], "KAFKA_TLS_CERT="+s.ca.Client.Both, "KAFKA_SASL=", "KAFKA_USERNAME=", "KAFKA_PASSWORD_FILE=")
+	if said := d.run(0, "migrate"); strings.Count(said, "created") != 5 {
+		t.Errorf("want two tables and three topics created:\n%s", said)
+	}
+	// By its first step, it has reached all three servers. A whole run would crowd out the other tests.
+	d.start("bench", "--seconds=1", "--backlog=10", "--bulk=10").awaitSaying("[1/")
+}

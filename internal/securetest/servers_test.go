@@ -1,0 +1,148 @@
+package securetest
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/redis/go-redis/v9/logging"
+	"github.com/segmentio/kafka-go"
+
+	"github.com/unstale/unstale/internal/access"
+	"github.com/unstale/unstale/internal/testservers"
+)
+
+// Both hold secretMark, which no output may, and the characters that a DSN or a URL gives a meaning.
+const (
+	secretMark    = "s3cret"
+	password      = "a@" + secretMark + "/:?#%&+"
+	wrongPassword = "wrong-" + secretMark
+)
+
+func TestMain(m *testing.M) {
+	logging.Disable()
+	_ = flag.Set("test.parallel", "4") // the tests mostly wait; -parallel overrides it
+	testservers.Main(m)
+}
+
+type servers struct {
+	ca               *testservers.Authority
+	primary, replica *testservers.MySQLServer
+	kafka            *testservers.KafkaCluster
+}
+
+func TestSecuredServers(t *testing.T) {
+	s := &servers{ca: testservers.NewAuthority(t)}
+	testservers.KafkaTools(t) // it skips the test unless Kafka is a local program
+	testservers.Client(t, "mysql")
+	var starting sync.WaitGroup
+	var err error
+	starting.Go(func() {
+		s.kafka, err = testservers.StartKafka(testservers.KafkaOptions{Security: &testservers.KafkaSecurity{Authority: s.ca, Users: []string{"unstale"}, Password: password}})
+	})
+	t.Cleanup(func() {
+		if starting.Wait(); s.kafka != nil {
+			testservers.Must(t, s.kafka.Close())
+		}
+	})
+	options := testservers.MySQLOptions{Flags: s.ca.MySQLFlags()}
+	s.primary = testservers.NewMySQL(t, options)
+	s.replica = testservers.NewMySQLReplica(t, s.primary, options)
+	starting.Wait()
+	testservers.Must(t, err)
+
+	for name, test := range map[string]func(*testing.T){
+		"PrintedRightsServeEveryCommand":       s.printedRightsServeEveryCommand,
+		"SentinelNeedsOnlyThePrintedRules":     s.sentinelNeedsOnlyThePrintedRules,
+		"ClusterNeedsOnlyThePrintedRules":      s.clusterNeedsOnlyThePrintedRules,
+		"GoAPIConnectsSecurely":                s.goAPIConnectsSecurely,
+		"AdministratorCanMigrateAndBench":      s.administratorCanMigrateAndBench,
+		"WrongSettingsNameTheirCause":          s.wrongSettingsNameTheirCause,
+		"EachMissingRightIsNamed":              s.eachMissingRightIsNamed,
+		"ServersWithoutTLSAreNeverUsedInPlain": s.serversWithoutTLSAreNeverUsedInPlain,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t)
+		})
+	}
+}
+
+// tool feeds a server's own program what migrate printed.
+func tool(t *testing.T, input string, env []string, argv ...string) string {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), argv[0], argv[1:]...)
+	cmd.Stdin, cmd.Env = strings.NewReader(input), append(os.Environ(), env...)
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%s: %v\n%s\nits input:\n%s", argv[0], err, out, input)
+	}
+	return string(out)
+}
+
+func (s *servers) applySQL(t *testing.T, database, script string) {
+	t.Helper()
+	tool(t, script, nil, testservers.Client(t, "mysql"), "--no-defaults", "-h127.0.0.1", fmt.Sprint("-P", s.primary.Port()), "-uroot", database)
+}
+
+// applyRedis also sets the password, which is not printed.
+func (s *servers) applyRedis(t *testing.T, line string, on ...*testservers.RedisServer) {
+	t.Helper()
+	for _, server := range on {
+		said := tool(t, line, nil, testservers.Client(t, "redis-cli"), "-p", fmt.Sprint(server.Port()),
+			"--tls", "--cacert", s.ca.Root.Cert, "--cert", s.ca.Client.Cert, "--key", s.ca.Client.Key)
+		if strings.TrimSpace(said) != "OK" {
+			t.Fatalf("%s: %s", line, said)
+		}
+		testservers.Must(t, server.Do("ACL", "SETUSER", strings.Fields(line)[2], ">"+password).Err())
+	}
+}
+
+// allow adds ACLs without the seconds that each start of kafka-acls.sh takes, and waits until the broker has them.
+func (s *servers) allow(t *testing.T, user string, acls ...access.ACL) {
+	t.Helper()
+	transport := new(kafka.Transport)
+	defer transport.CloseIdleConnections()
+	client := &kafka.Client{Addr: kafka.TCP(s.kafka.Brokers()...), Transport: transport}
+	var entries []kafka.ACLEntry
+	for _, acl := range acls {
+		e := kafka.ACLEntry{Principal: "User:" + user, Host: "*", PermissionType: kafka.ACLPermissionTypeAllow, ResourcePatternType: kafka.PatternTypeLiteral}
+		if acl.Prefixed {
+			e.ResourcePatternType = kafka.PatternTypePrefixed
+		}
+		testservers.Must(t, e.ResourceType.UnmarshalText([]byte(acl.Kind)))
+		for _, e.ResourceName = range acl.Names {
+			for _, operation := range acl.Operations {
+				testservers.Must(t, e.Operation.UnmarshalText([]byte(operation)))
+				entries = append(entries, e)
+			}
+		}
+	}
+	testservers.Eventually(t, "the ACLs are stored", func() bool {
+		res, err := client.CreateACLs(t.Context(), &kafka.CreateACLsRequest{ACLs: entries})
+		return err == nil && len(res.Errors) == len(entries)
+	})
+	for _, e := range entries {
+		testservers.Eventually(t, "the broker has the ACL", func() bool {
+			res, err := client.DescribeACLs(t.Context(), &kafka.DescribeACLsRequest{Filter: kafka.ACLFilter{
+				ResourceTypeFilter: e.ResourceType, ResourceNameFilter: e.ResourceName, ResourcePatternTypeFilter: e.ResourcePatternType,
+				PrincipalFilter: e.Principal, HostFilter: e.Host, Operation: e.Operation, PermissionType: e.PermissionType,
+			}})
+			return err == nil && len(res.Resources) > 0
+		})
+	}
+}
+
+// wantNoDenials shows that no command was refused, not even one whose failure is passed over.
+func wantNoDenials(t *testing.T, on ...*testservers.RedisServer) {
+	t.Helper()
+	for _, server := range on {
+		if denials, err := server.Do("ACL", "LOG").Slice(); err != nil || len(denials) > 0 {
+			t.Errorf("Redis refused: %v %v", denials, err)
+		}
+	}
+}
