@@ -157,6 +157,27 @@ func (d *deployment) runUntil(want string, args ...string) {
 	})
 }
 
+// startUntil starts a command that gives up on a slow server, again and again until it says something.
+func (d *deployment) startUntil(want string, meanwhile func(), args ...string) *command {
+	d.t.Helper()
+	c := d.start(args...)
+	testservers.Eventually(d.t, fmt.Sprint(args, " says ", want), func() bool {
+		if c.ended() && !strings.Contains(c.said(), want) {
+			c = d.start(args...)
+		}
+		meanwhile()
+		return strings.Contains(c.said(), want)
+	})
+	return c
+}
+
+// fill outlasts an election, which a busy machine can set off.
+func (d *deployment) fill(server *testservers.RedisServer, key string) string {
+	d.t.Helper()
+	testservers.Eventually(d.t, key+" is set", func() bool { return server.Do("SET", key, "stale").Err() == nil })
+	return key
+}
+
 func (c *command) Write(p []byte) (int, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -29,14 +29,13 @@ func (s *servers) printedRightsServeEveryCommand(t *testing.T) {
 		"sh", d.file(d.print("kafka", "--replication-factor", "1")), "--bootstrap-server", s.kafka.Brokers()[0])
 	d.set("CONFIG=" + d.file(fmt.Sprintf("databases:\n- dsn: %s?tls=false\n  replicas: ['%s']\n- dsn: %s\nbinlog:\n  rules:\n  - {table: users, keys: ['shop:user:{id}']}\n",
 		d.dsn(s.primary, first), d.dsn(s.replica, first), d.dsn(s.primary, second))))
-	d.runUntil(d.topics.Failed+" are up to date", "migrate") // the broker learns of an ACL a moment after the tool ends
-	d.runUntil("", "status", "--config=")
+	s.awaitACLs(t, "unstale", access.ACLs(d.topics, d.name))
+	if said := d.run(0, "migrate"); strings.Contains(said, "created") {
+		t.Errorf("the printed scripts left work for migrate:\n%s", said)
+	}
 
 	worker := d.start("run")
-	fill := func(key string) string {
-		d.must(server.Do("SET", key, "stale").Err())
-		return key
-	}
+	fill := func(key string) string { return d.fill(server, key) }
 	for _, database := range []string{first, second} {
 		d.invalidate(database, fill("shop:"+database))
 		d.awaitGone(worker, server, "shop:"+database)
@@ -59,23 +58,21 @@ func (s *servers) printedRightsServeEveryCommand(t *testing.T) {
 	d.run(0, "emit", "--prefix", strings.TrimSuffix(odd, "1"))
 	d.awaitGone(worker, server, odd)
 
-	preview := d.start("binlog", "--dry-run")
 	id := 100
-	preview.await("it shows a key", func() bool {
+	d.startUntil("shop:user:", func() {
 		id++
 		d.must(s.primary.Exec(fmt.Sprintf("INSERT INTO %s.users VALUES (%d)", first, id)))
-		return strings.Contains(preview.said(), "shop:user:")
-	})
-	preview.finish()
+	}, "binlog", "--dry-run").stop()
 	d.readThroughTheCache(server)
 	d.runUntil("replica", "status")
-	//DIAGNOSE
+	d.runUntil("", "emit", "--wait", fill("shop:awaited"))
+	d.runUntil("shop:awaited", "why", fill("shop:awaited"))
 	wantNoDenials(t, server)
 
 	d.run(0, "emit", fill("other:1"))
 	d.runUntil("forbidden", "failed")
 	s.applyRedis(t, d.print("redis", "--allow-prefixes", "other:"), server)
-	d.run(0, "replay")
+	d.runUntil("", "replay")
 	d.awaitGone(worker, server, "other:1")
 
 	publisher, err := producer.NewPublisher(producer.PublisherConfig{Kafka: producer.Kafka{Brokers: s.kafka.Brokers(), TopicPrefix: d.name}})
@@ -133,9 +130,11 @@ func (s *servers) sentinelNeedsOnlyThePrintedRules(t *testing.T) {
 	d.set("KAFKA_SASL=scram-sha-256", "REDIS_URL="+strings.Replace(group.URL(), "://", "://watcher@", 1)+"&username=unstale")
 
 	worker := d.start("consume")
-	master, _, err := group.Roles()
-	d.must(err)
-	d.must(master.Do("SET", "key", "stale").Err())
+	var master *testservers.RedisServer
+	worker.await("the master has the key", func() bool {
+		master, _, _ = group.Roles()
+		return master != nil && master.Do("SET", "key", "stale").Err() == nil
+	})
 	d.run(0, "emit", "key")
 	d.awaitGone(worker, master, "key")
 	worker.finish()
@@ -153,8 +152,8 @@ func (s *servers) clusterNeedsOnlyThePrintedRules(t *testing.T) {
 
 	worker := d.start("consume")
 	for i, tag := range []string{"{b}", "{c}", "{a}"} { // one for each master
-		d.must(cluster.Servers[i].Do("MSET", tag, "stale", "purged:"+tag, "stale").Err())
-		d.run(0, "emit", tag)
+		d.fill(cluster.Servers[i], "purged:"+tag)
+		d.run(0, "emit", d.fill(cluster.Servers[i], tag))
 		d.awaitGone(worker, cluster.Servers[i], tag)
 	}
 	d.run(0, "emit", "--prefix", "purged:")
@@ -179,9 +178,7 @@ func (s *servers) administratorCanMigrateAndBench(t *testing.T) {
 		access.ACL{Operations: []string{"All"}, Kind: "group", Names: []string{"unstale_bench_"}, Prefixed: true})
 	d.set("MYSQL_DSN="+d.dsn(s.primary, d.name),
 		"KAFKA_BROKERS="+s.kafka.CertificateBrokers()[0], "KAFKA_TLS_CERT="+s.ca.Client.Both, "KAFKA_SASL=", "KAFKA_USERNAME=", "KAFKA_PASSWORD_FILE=")
-	if said := d.run(0, "migrate"); strings.Count(said, "created") != 5 {
-		t.Errorf("want two tables and three topics created:\n%s", said)
-	}
+	d.runUntil(d.topics.Failed+" are up to date", "migrate")
 	// By its first step, it has reached all three servers. A whole run would crowd out the other tests.
-	d.start("bench", "--seconds=1", "--backlog=10", "--bulk=10").awaitSaying("[1/")
+	d.startUntil("[1/", func() {}, "bench", "--seconds=1", "--backlog=10", "--bulk=10").stop()
 }

@@ -10,9 +10,7 @@ import (
 	"testing"
 
 	"github.com/redis/go-redis/v9/logging"
-	"github.com/segmentio/kafka-go"
 
-	"github.com/unstale/unstale/internal/access"
 	"github.com/unstale/unstale/internal/testservers"
 )
 
@@ -25,7 +23,7 @@ const (
 
 func TestMain(m *testing.M) {
 	logging.Disable()
-	_ = flag.Set("test.parallel", "4") // the tests mostly wait; -parallel overrides it
+	_ = flag.Set("test.parallel", "8") // the tests mostly wait; -parallel overrides it
 	testservers.Main(m)
 }
 
@@ -99,41 +97,6 @@ func (s *servers) applyRedis(t *testing.T, line string, on ...*testservers.Redis
 			t.Fatalf("%s: %s", line, said)
 		}
 		testservers.Must(t, server.Do("ACL", "SETUSER", strings.Fields(line)[2], ">"+password).Err())
-	}
-}
-
-// allow adds ACLs without the seconds that each start of kafka-acls.sh takes, and waits until the broker has them.
-func (s *servers) allow(t *testing.T, user string, acls ...access.ACL) {
-	t.Helper()
-	transport := new(kafka.Transport)
-	defer transport.CloseIdleConnections()
-	client := &kafka.Client{Addr: kafka.TCP(s.kafka.Brokers()...), Transport: transport}
-	var entries []kafka.ACLEntry
-	for _, acl := range acls {
-		e := kafka.ACLEntry{Principal: "User:" + user, Host: "*", PermissionType: kafka.ACLPermissionTypeAllow, ResourcePatternType: kafka.PatternTypeLiteral}
-		if acl.Prefixed {
-			e.ResourcePatternType = kafka.PatternTypePrefixed
-		}
-		testservers.Must(t, e.ResourceType.UnmarshalText([]byte(acl.Kind)))
-		for _, e.ResourceName = range acl.Names {
-			for _, operation := range acl.Operations {
-				testservers.Must(t, e.Operation.UnmarshalText([]byte(operation)))
-				entries = append(entries, e)
-			}
-		}
-	}
-	testservers.Eventually(t, "the ACLs are stored", func() bool {
-		res, err := client.CreateACLs(t.Context(), &kafka.CreateACLsRequest{ACLs: entries})
-		return err == nil && len(res.Errors) == len(entries)
-	})
-	for _, e := range entries {
-		testservers.Eventually(t, "the broker has the ACL", func() bool {
-			res, err := client.DescribeACLs(t.Context(), &kafka.DescribeACLsRequest{Filter: kafka.ACLFilter{
-				ResourceTypeFilter: e.ResourceType, ResourceNameFilter: e.ResourceName, ResourcePatternTypeFilter: e.ResourcePatternType,
-				PrincipalFilter: e.Principal, HostFilter: e.Host, Operation: e.Operation, PermissionType: e.PermissionType,
-			}})
-			return err == nil && len(res.Resources) > 0
-		})
 	}
 }
 
