@@ -67,6 +67,7 @@ func TestFlagBeatsVariableBeatsFile(t *testing.T) {
 	for want, in := range map[string]input{
 		"flag":     {args: []string{"--group=flag"}, env: []string{"UNSTALE_GROUP=variable"}, file: "group: file"},
 		"variable": {env: []string{"UNSTALE_GROUP=variable\r"}, file: "group: file"},
+		"marked":   {env: []string{"\ufeffUNSTALE_GROUP=\ufeffmarked"}, file: "group: file"},
 		"file":     {env: []string{"UNSTALE_GROUP="}, file: "group: file"},
 		"unstale":  {file: "group:"},
 	} {

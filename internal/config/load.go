@@ -52,7 +52,7 @@ func (f *flagText) Set(text string) error {
 func Load(flags *pflag.FlagSet, environ []string, parts Part) (*Settings, error) {
 	s, from := &Settings{origins: map[string]string{}}, sources{flags: flags, env: map[string]string{}}
 	for _, pair := range environ {
-		if name, text, _ := strings.Cut(pair, "="); strings.HasPrefix(strings.ToUpper(name), variablePrefix) {
+		if name, text, _ := strings.Cut(trim(pair), "="); strings.HasPrefix(strings.ToUpper(name), variablePrefix) {
 			from.env[name] = text
 		}
 	}

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"unicode"
 )
 
 // readPEM returns the blocks of a file whose type ends in kind. It refuses a
@@ -19,7 +18,7 @@ func readPEM(path, kind string) (blocks []*pem.Block, err error) {
 	}
 	var rest []byte
 	for line := range strings.Lines(text) { // files that were joined have a byte-order mark each
-		rest = append(rest, strings.TrimFunc(line, func(r rune) bool { return unicode.IsSpace(r) || r == '\ufeff' })+"\n"...)
+		rest = append(rest, trim(line)+"\n"...)
 	}
 	for range strings.Count(text, "-----BEGIN") {
 		var block *pem.Block

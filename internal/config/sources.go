@@ -2,7 +2,6 @@ package config
 
 import (
 	"errors"
-	"strings"
 
 	"github.com/spf13/pflag"
 )
@@ -54,7 +53,7 @@ func (from sources) flag(d setting) (entry, error) {
 
 func (from sources) variable(d setting) (entry, error) {
 	text, ok := from.env[variable(d.name)]
-	if !ok || !d.emptyCounts && strings.TrimSpace(text) == "" {
+	if !ok || !d.emptyCounts && trim(text) == "" {
 		return entry{}, nil
 	}
 	items, err := d.into.split(text)

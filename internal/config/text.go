@@ -29,7 +29,7 @@ func readText(path string) (string, error) {
 // readSecret returns the items of a setting that is kept in a file.
 func readSecret(path string, v value) ([]string, error) {
 	text, err := readText(path)
-	switch text = strings.TrimSpace(text); {
+	switch text = trim(text); {
 	case err != nil:
 		return nil, err
 	case text == "":

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/unstale/unstale/internal/bus"
 	"github.com/unstale/unstale/internal/database"
@@ -26,12 +27,12 @@ type value struct {
 // split turns the text of a flag, a variable or a YAML scalar into items. Space
 // around them is dropped: secrets often end in a newline, and env files in CRLF.
 func (v value) split(text string) ([]string, error) {
-	if text = strings.TrimSpace(text); v.separator == "" {
+	if text = trim(text); v.separator == "" {
 		return []string{text}, nil
 	}
 	var items []string
 	for item := range strings.SplitSeq(text, v.separator) {
-		if item = strings.TrimSpace(item); item != "" {
+		if item = trim(item); item != "" {
 			items = append(items, item)
 		}
 	}
@@ -39,6 +40,11 @@ func (v value) split(text string) ([]string, error) {
 		return nil, errors.New("the list has only empty items")
 	}
 	return items, nil
+}
+
+// trim drops space, and the byte-order mark that a file leaves in text that was copied from it.
+func trim(text string) string {
+	return strings.TrimFunc(text, func(r rune) bool { return unicode.IsSpace(r) || r == '\ufeff' })
 }
 
 func single[T any](kind string, into *T, parse func(string) (T, error)) value {
