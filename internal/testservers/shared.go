@@ -56,7 +56,7 @@ func Main(m *testing.M, leakOptions ...goleak.Option) {
 	if code == 0 {
 		// Testcontainers holds a connection to its reaper until the process ends.
 		reaper := goleak.IgnoreAnyFunction("github.com/testcontainers/testcontainers-go.(*Reaper).connect.func1")
-		err = errors.Join(err, goleak.Find(append(leakOptions, reaper)...))
+		err = errors.Join(err, await("goroutines to end", func() error { return goleak.Find(append(leakOptions, reaper)...) }))
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "testservers:", err)
