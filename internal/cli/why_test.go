@@ -155,14 +155,16 @@ func TestWhyTellsParkedFromSettled(t *testing.T) {
 	s.expect(0, "emit --wait --timeout 2m shop:3")
 	s.verdictBecomes("shop:3", why.Deleted, "still parked")
 
-	b, log := busOf(t, name), slog.New(slog.DiscardHandler)
+	var logged strings.Builder
+	b, log := busOf(t, name), slog.New(slog.NewJSONHandler(&logged, nil))
 	testservers.Must(t, b.SendTwice(t.Context(), log, []bus.Record{{Value: []byte(`{"key":"shop:4"}`)}}))
 	s.verdictBecomes("shop:4", why.Parked, "no-target")
 
 	testservers.Must(t, b.SendTwice(t.Context(), log, bus.Record{Group: "other"}.Holding(event.Event{Keys: []string{"shop:5"}})))
 	testservers.Must(t, ledger.Park(t.Context(), log, retry.New(log, "park"), b, append(
-		ledger.New(ledger.Forbidden, errors.New("NOPERM"), "other", "there").Holding(event.Event{Keys: []string{"shop:5"}}),
+		ledger.New(ledger.Forbidden, errors.New("NOPERM "+cart), "other", "there").Holding(event.Event{Keys: []string{"shop:5"}}),
 		ledger.New(ledger.Gap, errors.New("lost here"), name, "here"))))
+	mustBeText(t, logged.String())
 	s.verdictIs("shop:5", why.NeverEmitted, "may have been lost in a gap", "lost here", "unstale ack")
 	s.expect(0, "ack")
 	if r := s.verdictIs("shop:5", why.NeverEmitted, "acknowledged"); len(r.Warnings) > 0 {
@@ -298,6 +300,17 @@ func TestWhyClaimsNoSilenceThatItDidNotSee(t *testing.T) {
 		return busOf(t, name).Store(ctx, name, map[bus.Partition]bus.Commit{{Topic: name + ".deletes"}: {Offset: 1000}})
 	}))
 	s.verdictIs("new", why.InKafka, "Kafka lost records")
+}
+
+func TestWhyWarnsOfChangesThatDoNotReachTheTopics(t *testing.T) {
+	t.Parallel()
+	dsn, file := "UNSTALE_MYSQL_DSN="+testservers.MySQL(t), filepath.Join(t.TempDir(), "unstale.yaml")
+	s, _ := newSite(t, dsn)
+	testservers.Must(t, os.WriteFile(file, []byte("binlog:\n  rules:\n    - table: shop.users\n      keys: ['user:{id}']\n"), 0o600))
+	s.with("UNSTALE_CONFIG="+file).verdictIs("user:1", why.NeverEmitted, "a binlog is not read to its end", "no binlog reader leads")
+	elsewhere, _ := newSite(t, dsn)
+	elsewhere.start("relay")
+	s.verdictBecomes("user:1", why.NeverEmitted, "which are not these topics")
 }
 
 func TestWhyShowsTheNewestOfABusyKey(t *testing.T) {

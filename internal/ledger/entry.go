@@ -8,6 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -134,6 +136,9 @@ func Park(ctx context.Context, log *slog.Logger, backoff *retry.Backoff, b *bus.
 		return err
 	})
 	if first := entries[0]; err == nil && first.Cause != Gap {
+		if strings.ContainsFunc(first.Error, func(r rune) bool { return !strconv.IsPrint(r) }) {
+			first.Error = strconv.Quote(first.Error) // Redis repeats the key, and a JSON log escapes only some controls
+		}
 		log.Warn("parked records; see `unstale failed`", "count", len(entries), "cause", first.Cause, "origin", first.Origin, "error", first.Error)
 	}
 	return err

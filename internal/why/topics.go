@@ -17,6 +17,8 @@ const (
 	// The search goes back in steps, each stepGrowth times as far as the last.
 	firstStep  = time.Minute
 	stepGrowth = 4
+	// historyTime is how long further steps begin once the newest record, and so the verdict, is known.
+	historyTime = time.Second
 	// readers bounds the fetches in flight, and so the memory.
 	readers = 8
 )
@@ -41,7 +43,7 @@ func (h hit) newerThan(other hit) bool {
 	return h.at.After(other.at) || h.at.Equal(other.at) && h.offset > other.offset
 }
 
-// searchTopics reads the newest records first. So it can stop once it has a full
+// searchTopics reads the newest records first. So it can stop once it has enough
 // history, and if time runs out, it has still covered a span that it can name.
 func (q *inquiry) searchTopics(ctx context.Context, since time.Time) error {
 	began := time.Now()
@@ -52,7 +54,7 @@ func (q *inquiry) searchTopics(ctx context.Context, since time.Time) error {
 	q.group = group
 	rest := slices.Clone(group.extents)
 	for step := firstStep; !q.Since.Equal(since); step *= stepGrowth {
-		if len(q.first) == kept {
+		if len(q.first) == kept || len(q.first) > 0 && time.Since(began) > historyTime {
 			return nil
 		}
 		from := began.Add(-step)

@@ -219,7 +219,7 @@ func (q *inquiry) judgeSilence() {
 	found := "Nothing names the key, or a prefix of it, since " + stamp(q.Since)
 	switch {
 	case q.Since.IsZero():
-		q.decide(Unknown, nextUnread, "Kafka could not be searched.")
+		q.decide(Unknown, nextUnread, "The deletes and delayed topics could not be searched to the end.")
 	case len(q.Unread) > 0:
 		q.decide(Unknown, nextUnread, "%s, but not everything could be read.", found)
 	case q.gaps > 0:
