@@ -8,12 +8,13 @@ import (
 
 	"github.com/unstale/unstale/internal/relay"
 	"github.com/unstale/unstale/internal/spans"
+	"github.com/unstale/unstale/internal/testservers"
 	"github.com/unstale/unstale/outbox"
 )
 
 func TestOutboxReadsFindJustTheRowsInTheirRanges(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, "")
+	r := newRig(t, testservers.NewMySQL(t, testservers.MySQLOptions{}).DSN())
 	const created = 1_000_002 // microseconds
 	all := []uint64{1, 2, 3, 5, 8, 9, math.MaxInt64, math.MaxInt64 + 1, math.MaxUint64 - 2}
 	for _, id := range all {
@@ -22,8 +23,11 @@ func TestOutboxReadsFindJustTheRowsInTheirRanges(t *testing.T) {
 	table, free, err := r.db.Outbox(t.Context(), outbox.Table)
 	r.must(err)
 	defer free()
+	starved, free, err := r.db.Outbox(t.Context(), outbox.Table)
+	r.must(err)
+	defer free()
 	ranges := []spans.Span{{First: 1, Last: 1}, {First: 3, Last: 4}, {First: 8, Last: 8}, {First: 10, Last: math.MaxInt64}, {First: math.MaxInt64 + 1, Last: math.MaxUint64}}
-	for _, read := range []relay.ReadFunc{table.Poll, table.Sweep} {
+	for _, read := range []relay.ReadFunc{table.Poll, table.Sweep, starved.Poll} {
 		for n, want := range map[int][]uint64{1: {1}, 3: {1, 3, 8}, 4: {1, 3, 8, all[6]}, 5: {1, 3, 8, all[6], all[7], all[8]}} {
 			var got []uint64
 			r.must(read(t.Context(), ranges[:n], 100, func(row relay.Row) error {
@@ -36,5 +40,6 @@ func TestOutboxReadsFindJustTheRowsInTheirRanges(t *testing.T) {
 				t.Errorf("%v hold %v, want %v", ranges[:n], got, want)
 			}
 		}
+		r.exec("SET GLOBAL max_prepared_stmt_count = 0") // as if another client had used them up
 	}
 }

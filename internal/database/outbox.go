@@ -18,6 +18,9 @@ import (
 // created is created_at as an integer. A zero date gives NULL. A plain string would be parsed anew for each row.
 const created = "IFNULL(TIMESTAMPDIFF(MICROSECOND,TIMESTAMP'1970-01-01 00:00:00',created_at),0)"
 
+// errTooManyStatements is about max_prepared_stmt_count, which all of a server's clients share.
+const errTooManyStatements = 1461
+
 // Outbox returns the outbox table of that name, and a function that frees its connection.
 func (db *DB) Outbox(ctx context.Context, name string) (relay.Table, func(), error) {
 	// database/sql and the driver each wake a goroutine to watch a query's context.
@@ -35,37 +38,49 @@ func (db *DB) Outbox(ctx context.Context, name string) (relay.Table, func(), err
 	if err != nil {
 		return relay.Table{}, nil, errors.Join(db.explain(err), own.Close())
 	}
-	read := db.reader(name, conn.PrepareContext)
+	read := db.reader(name, preparing(conn))
 	poll := func(ctx context.Context, ids []spans.Span, limit int, visit func(relay.Row) error) error {
 		defer context.AfterFunc(ctx, hangUp)()
 		return read(context.WithoutCancel(ctx), ids, limit, visit)
 	}
 	table := relay.Table{
-		Poll: poll, Sweep: db.reader(name, db.pool.PrepareContext),
+		Poll: poll, Sweep: db.reader(name, db.pool.QueryContext),
 		Delete: func(ctx context.Context, rows []relay.Run) error { return db.deleteRows(ctx, name, rows) },
 	}
 	return table, func() { _, _ = conn.Close(), own.Close() }, nil
 }
 
-// reader prepares a statement for each power of two of ranges, and repeats the last range to fill it.
-func (db *DB) reader(table string, prepare func(context.Context, string) (*sql.Stmt, error)) relay.ReadFunc {
-	statements := map[[2]int]*sql.Stmt{}
-	return func(ctx context.Context, ids []spans.Span, limit int, visit func(relay.Row) error) (err error) {
-		n := 1 << bits.Len(uint(len(ids)-1))
-		shape := [2]int{n, limit}
-		if statements[shape] == nil {
-			statements[shape], err = prepare(ctx, "SELECT id,"+created+",kind,cache_key FROM "+table+" FORCE INDEX(PRIMARY) WHERE "+
-				strings.Repeat("id BETWEEN ? AND ? OR ", n-1)+"id BETWEEN ? AND ? ORDER BY id LIMIT "+strconv.Itoa(limit))
-			if err != nil {
-				return db.explain(err)
+type queryFunc func(ctx context.Context, text string, args ...any) (*sql.Rows, error)
+
+// preparing runs each text as a prepared statement, unless the server has none to spare.
+func preparing(conn *sql.Conn) queryFunc {
+	statements := map[string]*sql.Stmt{}
+	return func(ctx context.Context, text string, args ...any) (_ *sql.Rows, err error) {
+		statement, known := statements[text]
+		if !known {
+			if statement, err = conn.PrepareContext(ctx, text); err != nil && Number(err) != errTooManyStatements {
+				return nil, err
 			}
+			statements[text] = statement
 		}
+		if statement == nil {
+			return conn.QueryContext(ctx, text, args...)
+		}
+		return statement.QueryContext(ctx, args...)
+	}
+}
+
+// reader repeats the last range up to a power of two, so that there are few statements to prepare.
+func (db *DB) reader(table string, query queryFunc) relay.ReadFunc {
+	return func(ctx context.Context, ids []spans.Span, limit int, visit func(relay.Row) error) error {
+		n := 1 << bits.Len(uint(len(ids)-1))
 		args := make([]any, 0, 2*n)
 		for i := range n {
 			span := ids[min(i, len(ids)-1)]
 			args = append(args, span.First, span.Last)
 		}
-		rows, err := statements[shape].QueryContext(ctx, args...)
+		rows, err := query(ctx, "SELECT id,"+created+",kind,cache_key FROM "+table+" FORCE INDEX(PRIMARY) WHERE "+
+			strings.Repeat("id BETWEEN ? AND ? OR ", n-1)+"id BETWEEN ? AND ? ORDER BY id LIMIT "+strconv.Itoa(limit), args...)
 		if err != nil {
 			return db.explain(err)
 		}

@@ -14,7 +14,7 @@ const scanRows = 20_000
 
 // ScanOutbox visits every committed row of the outbox table, by id, without locks.
 func (db *DB) ScanOutbox(ctx context.Context, visit func(relay.Row)) error {
-	read, rest := db.reader(outbox.Table, db.pool.PrepareContext), spans.Span{Last: math.MaxUint64}
+	read, rest := db.reader(outbox.Table, db.pool.QueryContext), spans.Span{Last: math.MaxUint64}
 	for {
 		n := 0
 		err := read(ctx, []spans.Span{rest}, scanRows, func(row relay.Row) error {
