@@ -12,6 +12,8 @@ import (
 
 	"github.com/segmentio/kafka-go/compress"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/unstale/unstale/event"
 )
 
 // Places and flags in Kafka's record batch.
@@ -23,10 +25,13 @@ const (
 	attrControl     = 0x20 // the end of a producer's transaction
 )
 
+// pageBytes ends a page of compressed batches early.
+const pageBytes = 16 * fetchBytes
+
 // addBatches decodes the records at and after page.Next. A response begins with
 // a whole batch, and may end in the middle of one.
 func (page *Page) addBatches(data []byte) error {
-	for len(data) >= batchLengthEnd {
+	for room := pageBytes; len(data) >= batchLengthEnd && room > 0; {
 		size := batchLengthEnd + int(binary.BigEndian.Uint32(data[batchLengthEnd-4:]))
 		if size > len(data) {
 			break
@@ -39,35 +44,41 @@ func (page *Page) addBatches(data []byte) error {
 			return fmt.Errorf("the batch at offset %d is corrupt", batch.FirstOffset)
 		}
 		if batch.Attributes&attrControl == 0 {
-			if err := page.addRecords(&batch); err != nil {
+			unpacked, err := page.addRecords(&batch)
+			if err != nil {
 				return fmt.Errorf("the batch at offset %d: %w", batch.FirstOffset, err)
 			}
+			room -= unpacked
 		}
 		page.Next, data = max(page.Next, batch.FirstOffset+int64(batch.LastOffsetDelta)+1), data[size:]
 	}
 	return nil
 }
 
-func (page *Page) addRecords(batch *kmsg.RecordBatch) error {
+func (page *Page) addRecords(batch *kmsg.RecordBatch) (unpacked int, err error) {
 	data := batch.Records
 	if codec := compress.Compression(batch.Attributes & attrCompression).Codec(); codec != nil {
 		reader := codec.NewReader(bytes.NewReader(data))
 		plain, err := io.ReadAll(io.LimitReader(reader, maxResponseBytes+1))
 		if err := errors.Join(err, reader.Close()); err != nil {
-			return err
+			return 0, err
 		}
 		if data = plain; len(data) > maxResponseBytes {
-			return fmt.Errorf("it unpacks to more than %d MiB", maxResponseBytes>>20)
+			// Its keys are unknown, and it must not hold up the records behind it.
+			gap := event.Event{Gap: fmt.Sprintf("the Kafka batch at offset %d was skipped: it unpacks to more than %d MiB", batch.FirstOffset, maxResponseBytes>>20)}
+			page.Records = append(page.Records, Record{Offset: max(page.Next, batch.FirstOffset), Time: time.UnixMilli(batch.MaxTimestamp)}.Holding(gap)...)
+			return len(data), nil
 		}
 	}
+	unpacked = len(data)
 	var r kmsg.Record
 	for range batch.NumRecords {
 		length, n := binary.Varint(data)
 		if n <= 0 || length < 0 || length > int64(len(data)-n) {
-			return io.ErrUnexpectedEOF
+			return 0, io.ErrUnexpectedEOF
 		}
 		if err := r.UnsafeReadFrom(data[:n+int(length)]); err != nil {
-			return err
+			return 0, err
 		}
 		data = data[n+int(length):]
 		record := Record{Value: r.Value, Offset: batch.FirstOffset + int64(r.OffsetDelta), Time: time.UnixMilli(batch.FirstTimestamp + r.TimestampDelta64)}
@@ -89,5 +100,5 @@ func (page *Page) addRecords(batch *kmsg.RecordBatch) error {
 		}
 		page.Records = append(page.Records, record)
 	}
-	return nil
+	return unpacked, nil
 }

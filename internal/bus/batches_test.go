@@ -8,9 +8,11 @@ import (
 
 	"github.com/segmentio/kafka-go/compress"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/unstale/unstale/event"
 )
 
-func TestABatchThatUnpacksPastTheLimitIsRefused(t *testing.T) {
+func TestABatchThatUnpacksPastTheLimitBecomesAGap(t *testing.T) {
 	var packed bytes.Buffer
 	w := compress.Zstd.Codec().NewWriter(&packed)
 	_, err := w.Write(make([]byte, 1<<20))
@@ -18,7 +20,11 @@ func TestABatchThatUnpacksPastTheLimitIsRefused(t *testing.T) {
 		t.Fatal(err)
 	}
 	batch := kmsg.RecordBatch{Attributes: int16(compress.Zstd), Records: bytes.Repeat(packed.Bytes(), 10_000)}
-	if err := new(Page).addRecords(&batch); err == nil || !strings.Contains(err.Error(), "more than 100 MiB") {
-		t.Fatalf("got %v", err)
+	var page Page
+	if _, err := page.addRecords(&batch); err != nil || len(page.Records) != 1 {
+		t.Fatalf("got %d records, %v", len(page.Records), err)
+	}
+	if e, err := event.Decode(page.Records[0].Value); err != nil || !strings.Contains(e.Gap, "more than 100 MiB") {
+		t.Fatalf("got %+v, %v", e, err)
 	}
 }
