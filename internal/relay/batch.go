@@ -14,8 +14,9 @@ import (
 const (
 	// batchBytes ends a batch in the middle of a read, so memory does not depend on the size of rows.
 	batchBytes = 96 << 10
-	// rowOverhead is about what a row costs beyond its value.
+	// rowOverhead is about what a row costs beyond its value, and badOverhead what a bad one adds.
 	rowOverhead = 8
+	badOverhead = 512
 )
 
 // receipt is the rows behind a batch: those to delete, and those to park first.
@@ -34,6 +35,7 @@ func (b *batch) add(row Row, table string) {
 	b.Bytes += len(row.Value) + rowOverhead
 	run, from := Run{spans.Span{First: row.ID, Last: row.ID}, row.Created}, &b.Receipt
 	if err := b.decode(row); err != nil {
+		b.Bytes += badOverhead
 		from.bad = append(from.bad, badRow{run, ledger.Undecodable(row.Kind, row.Value, err, "", fmt.Sprintf("%s@%d", table, row.ID))})
 	} else if n := len(from.rows) - 1; n >= 0 && from.rows[n].Created == row.Created && from.rows[n].Last+1 == row.ID {
 		from.rows[n].Last++

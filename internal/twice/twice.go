@@ -110,7 +110,7 @@ func (p Publisher[R]) Run(ctx context.Context) error {
 		}
 		return nil
 	})
-	if reading.Err() != nil {
+	if reading.Err() != nil || sending.Err() != nil {
 		err = nil
 	}
 	stop()

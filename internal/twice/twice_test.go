@@ -2,6 +2,7 @@ package twice_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -69,5 +70,17 @@ func TestNothingIsSafeAndReadingWaitsWhileTheDelayedTopicFails(t *testing.T) {
 	stop()
 	if _ = running.Wait(); !failed || sent.Load() != fit {
 		t.Fatalf("%d batches were read, want %d", sent.Load(), fit)
+	}
+}
+
+func TestAFailureWhileReadingWaitsKeepsItsCause(t *testing.T) {
+	p, _ := counting(t.Context(), t, 100, 4<<20)
+	p.Bus.Delayed = "missing"
+	cause := errors.New("cannot settle")
+	p.Settle = func(context.Context, <-chan struct{}) error { return cause }
+	for range 500 {
+		if err := p.Run(t.Context()); !errors.Is(err, cause) {
+			t.Fatalf("got %v", err)
+		}
 	}
 }
