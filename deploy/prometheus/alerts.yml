@@ -15,7 +15,7 @@ groups:
         expr: |
           time() - max by (namespace, job, database, source) (max_over_time(unstale_canary_timestamp_seconds[1h]))
             > on (database, source) group_left () 2 * max by (database, source) (unstale_canary_interval_seconds)
-          or max by (database, source) (unstale_canary_interval_seconds)
+          or max by (database, source) (time() - process_start_time_seconds > on (job, instance) group_right () 2 * unstale_canary_interval_seconds)
             unless max by (database, source) (max_over_time(unstale_canary_timestamp_seconds[1h]))
         for: 3m
         labels: { severity: critical }

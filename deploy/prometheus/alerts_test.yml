@@ -23,6 +23,7 @@ tests:
       - { series: 'unstale_commit_to_delete_seconds_bucket{le="2.5"}', values: 0+99x30 }
       - { series: 'unstale_commit_to_delete_seconds_bucket{le="10"}', values: 0+100x30 }
       - { series: 'unstale_commit_to_delete_seconds_bucket{le="+Inf"}', values: 0+100x30 }
+      - { series: 'process_start_time_seconds', values: 0x30 }
       - { series: 'unstale_canary_interval_seconds{database="a",source="outbox"}', values: 60x30 }
       - { series: 'unstale_canary_timestamp_seconds{database="a",source="outbox",instance="1"}', values: _ _ 120+60x28 }
       - { series: 'unstale_canary_timestamp_seconds{database="a",source="outbox",instance="2"}', values: _ 60 60 stale }
@@ -80,15 +81,19 @@ tests:
         exp_samples:
           - { labels: '{alertname="UnstaleCanaryLate"}', value: 1 }
 
-  - name: no canary ever arrives
+  - name: no canary arrives in two long intervals
     interval: 1m
     input_series:
       - { series: 'unstale_relay_ready', values: 1x30 }
       - { series: 'unstale_consumer_ready', values: 1x30 }
-      - { series: 'unstale_canary_interval_seconds{database="a",source="outbox"}', values: 60x30 }
+      - { series: 'unstale_canary_interval_seconds{database="a",source="outbox"}', values: 600x30 }
+      - { series: 'process_start_time_seconds', values: 0x30 }
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
-        eval_time: 4m
+        eval_time: 20m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 25m
         exp_samples:
           - { labels: '{alertname="UnstaleCanaryLate"}', value: 1 }
 
