@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/unstale/unstale/internal/bus"
+	"github.com/unstale/unstale/internal/canary"
 	"github.com/unstale/unstale/internal/deleter"
 	"github.com/unstale/unstale/internal/gate"
 	"github.com/unstale/unstale/internal/keyspace"
@@ -33,6 +34,8 @@ type Consumer struct {
 	parker  *parker
 	bus     *bus.Bus // while it runs
 	member  membership
+
+	arrivals canary.Arrivals
 
 	// mu makes a change of layout and the repairs that it calls for one step, as seen by commits and marks.
 	mu     sync.Mutex

@@ -36,6 +36,7 @@ func (r *record) job(from bus.Record) *deleter.Job {
 		return job
 	}
 	e, err := event.Decode(from.Value)
+	e.Keys = r.divertCanaries(e.Keys)
 	e, refused := g.guard.split(e)
 	// A repair finds what the first reading parked, and a replay has dealt with what it sends.
 	if r.cursor.until == 0 && from.Group == "" {

@@ -71,7 +71,7 @@ func (c *Consumer) Stats() Stats {
 	s := Stats{
 		FirstDeletes: c.firstDeletes.Load(), SecondDeletes: c.secondDeletes.Load(), Purges: c.purges.Load(),
 		Retries: h.Retries, Parked: c.parker.parked.Load(), Repairs: c.repairs.Load(), Gaps: c.gaps.Load(),
-		RetrySetBytes: h.Bytes, Paused: h.paused, OpenParked: open.Parked, OpenGaps: open.Gaps,
+		RetrySetBytes: h.Bytes, Paused: h.paused, OpenParked: open.Parked, OpenGaps: open.Gaps, Canaries: c.canaries(),
 	}
 	s.ReplicasDown, _ = c.gate.Trouble()
 	c.mu.Lock()

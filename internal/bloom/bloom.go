@@ -72,7 +72,9 @@ func (filters Filters) Covers(keys []string) bool {
 	return slices.ContainsFunc(filters, func(f Filter) bool { return slices.ContainsFunc(keys, f.has) })
 }
 
-func (f Filter) has(key string) bool { return strings.HasPrefix(key, f.Prefix) }
+func (f Filter) has(key string) bool {
+	return strings.HasPrefix(key, f.Prefix) && !strings.HasPrefix(key, keyspace.OwnPrefix)
+}
 
 // Feed adds each key to its family's filter.
 func (filters Filters) Feed(ctx context.Context, rdb redis.Cmdable, all []string) error {

@@ -19,11 +19,11 @@ import (
 )
 
 func (a *app) binlogRole() role {
-	return role{config.MySQL | config.Binlog, nil, func(monitor *metrics.Monitor) (workers []worker, err error) {
+	return role{config.MySQL | config.Binlog | config.Canary, nil, func(monitor *metrics.Monitor) (workers []worker, err error) {
 		readers, err := a.readers()
 		for _, reader := range readers {
 			monitor.WatchBinlog(reader.Stats)
-			workers = append(workers, reader.Run)
+			workers = append(workers, reader.Run, a.binlogCanaries(monitor, reader.Stats))
 		}
 		return workers, err
 	}}

@@ -25,7 +25,7 @@ type role struct {
 }
 
 func (a *app) relayRole() role {
-	return role{config.MySQL | config.Relay, []string{config.MySQLDSN}, a.relays}
+	return role{config.MySQL | config.Relay | config.Canary, []string{config.MySQLDSN}, a.relays}
 }
 
 func (a *app) consumerRole() role {
@@ -115,7 +115,11 @@ func (a *app) relays(monitor *metrics.Monitor) (workers []worker, err error) {
 		if err := monitor.WatchRelay(relay.Stats, d.DSN); err != nil {
 			return nil, err
 		}
-		workers = append(workers, relay.Run)
+		canaries, err := a.outboxCanaries(monitor, d.DSN)
+		if err != nil {
+			return nil, err
+		}
+		workers = append(workers, relay.Run, canaries)
 	}
 	return workers, nil
 }
