@@ -34,7 +34,7 @@ func (s *servers) printedRightsServeEveryCommand(t *testing.T) {
 		t.Errorf("the printed scripts left work for migrate:\n%s", said)
 	}
 
-	worker := d.start("run")
+	worker := d.start("run", "--http-addr=127.0.0.1:0", "--canary-interval=1s")
 	fill := func(key string) string { return d.fill(server, key) }
 	for _, database := range []string{first, second} {
 		d.invalidate(database, fill("shop:"+database))
@@ -65,8 +65,8 @@ func (s *servers) printedRightsServeEveryCommand(t *testing.T) {
 	}, "binlog", "--dry-run").stop()
 	d.readThroughTheCache(server)
 	d.runUntil("replica", "status")
-	d.runUntil("", "emit", "--wait", fill("shop:awaited"))
-	d.runUntil("shop:awaited", "why", fill("shop:awaited"))
+	d.with(t, "ALLOW_PREFIXES=shop:").diagnose(fill("shop:awaited"))
+	worker.awaitCanaries(4) // from the relay and the binlog reader of each database
 	wantNoDenials(t, server)
 
 	d.run(0, "emit", fill("other:1"))
@@ -137,6 +137,7 @@ func (s *servers) sentinelNeedsOnlyThePrintedRules(t *testing.T) {
 	})
 	d.run(0, "emit", "key")
 	d.awaitGone(worker, master, "key")
+	d.diagnose("key")
 	worker.finish()
 	wantNoDenials(t, slices.Concat(group.Servers, group.Sentinels)...)
 
@@ -160,6 +161,7 @@ func (s *servers) clusterNeedsOnlyThePrintedRules(t *testing.T) {
 	for i, tag := range []string{"{b}", "{c}", "{a}"} {
 		d.awaitGone(worker, cluster.Servers[i], "purged:"+tag)
 	}
+	d.diagnose("{a}")
 	worker.finish()
 	wantNoDenials(t, cluster.Servers...)
 
