@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
+	"math"
 	"time"
 
 	"github.com/unstale/unstale/event"
@@ -48,12 +48,12 @@ func (s *sender) window(ctx context.Context) (extents []bus.Extent, expired, err
 	if _, extents, err = s.bus.Extents(ctx, s.bus.Deletes); err != nil {
 		return nil, nil, err
 	}
-	settings, err := s.bus.Settings(ctx, s.bus.Deletes)
+	retention, err := s.bus.Retention(ctx, s.bus.Deletes)
 	if err != nil {
 		return nil, nil, err
 	}
-	retention, _ := strconv.ParseInt(settings["retention.ms"], 10, 64)
-	kept := settings["retention.bytes"] == "-1" && retention > 0 && time.Since(s.options.Since).Milliseconds() < retention
+	// On a topic that expires nothing, only a removal by hand explains records that are missing.
+	kept := retention < math.MaxInt64 && time.Since(s.options.Since) < retention
 	for i := range extents {
 		x := &extents[i]
 		offsetAt := func(t time.Time) (int64, error) {

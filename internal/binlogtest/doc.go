@@ -1,3 +1,3 @@
-// Package binlogtest tests the binlog source on real servers. scripts/test-databases
+// Package binlogtest tests the binlog source on real servers. scripts/test-servers
 // runs it on other versions of MySQL and on MariaDB.
 package binlogtest

@@ -219,6 +219,9 @@ func (db *DB) explain(err error) error {
 	if fix := fix(err); fix != "" {
 		return fmt.Errorf("MySQL %s: %w: %s", db, err, fix)
 	}
+	if errors.Is(err, mysql.ErrInvalidConn) {
+		return fmt.Errorf("MySQL %s: %w: it broke, or the server was silent for too long", db, err)
+	}
 	return fmt.Errorf("MySQL %s: %w", db, err)
 }
 
