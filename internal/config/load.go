@@ -3,7 +3,6 @@ package config
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -57,7 +56,10 @@ func Load(flags *pflag.FlagSet, environ []string, parts Part) (*Settings, error)
 		}
 	}
 	declared := s.declare()
-	s.Warnings = misspelt(from.env, declared)
+	var err error
+	if s.Warnings, err = misspelt(from.env, declared); err != nil {
+		return s, err
+	}
 
 	if path, origin, err := from.find(setting{name: fileSetting}); err == nil && path[0] != "" {
 		if from.file, err = readFile(path[0], origin, declared); err != nil {
@@ -182,19 +184,4 @@ func (s *Settings) Explain(err error) error {
 		}
 	}
 	return err
-}
-
-// misspelt leaves alone the variables that resemble no setting: Kubernetes
-// makes some, such as UNSTALE_PORT, for a service of that name.
-func misspelt(env map[string]string, declared []setting) (warnings []string) {
-	known := []string{yamlKey(fileSetting)}
-	for _, d := range allForms(declared) {
-		known = append(known, yamlKey(d.name))
-	}
-	for _, name := range slices.Sorted(maps.Keys(env)) {
-		if meant := Nearest(name[len(variablePrefix):], known); meant != "" && variable(meant) != name {
-			warnings = append(warnings, fmt.Sprintf("%s is not a setting and is ignored; did you mean %s?", name, variable(meant)))
-		}
-	}
-	return warnings
 }

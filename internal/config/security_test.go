@@ -160,3 +160,18 @@ func TestWrongSecuritySettingsNameTheCauseButNoSecret(t *testing.T) {
 		}
 	}
 }
+
+func TestMisspeltRequestForTLSIsRefused(t *testing.T) {
+	for _, name := range []string{
+		"UNSTALE_MYSQL_SSL_CA", "UNSTALE_KAFKA_TLS_CA_FILE", "UNSTALE_KAFKA_SSL", "UNSTALE_KAFKA_SECURITY_PROTOCOL",
+		"UNSTALE_REDIS_CA_FILE", "UNSTALE_REDIS_CLIENT_CERT", "UNSTALE_REDIS_TSL", "UNSTALE_TLS", "unstale_redis_tls",
+	} {
+		_, err := env(name+"="+secret).load(t, everything)
+		if err == nil || !strings.Contains(err.Error(), name+" is not a setting") || strings.Contains(err.Error(), secret) {
+			t.Errorf("%s: got %v", name, err)
+		}
+		env(name+"=").mustLoad(t, everything)
+	}
+	s := env("UNSTALE_KAFKA_SERVICE_PORT_TLS=9093", "UNSTALE_REDIS_TLS_PORT=tcp://10.0.0.1:6379", "UNSTALE_CACHE_SIZE=1").mustLoad(t, everything)
+	equal(t, "warnings", s.Warnings, nil)
+}
