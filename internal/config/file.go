@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 
@@ -16,10 +15,7 @@ import (
 	"github.com/unstale/unstale/internal/database"
 )
 
-const (
-	databasesKey = "databases"
-	maxFileBytes = 4 << 20
-)
+const databasesKey = "databases"
 
 // file is the YAML file. Its keys and shapes are checked for every command,
 // and its values only by those that use them.
@@ -43,7 +39,7 @@ type readers map[string]func(node *yaml.Node, origin string) error
 
 func readFile(path, origin string, declared []setting) (file, error) {
 	f := file{path: path, entries: map[string]entry{}}
-	data, err := readAtMost(path, maxFileBytes)
+	data, err := readBytes(path)
 	if err != nil {
 		return f, fmt.Errorf("%s: %w", origin, err)
 	}
@@ -63,19 +59,6 @@ func readFile(path, origin string, declared []setting) (file, error) {
 	}
 	err = f.readMapping(root, keys)
 	return f, err
-}
-
-func readAtMost(path string, limit int64) ([]byte, error) {
-	r, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer r.Close()
-	data, err := io.ReadAll(io.LimitReader(r, limit+1))
-	if int64(len(data)) > limit {
-		return nil, fmt.Errorf("the file is larger than the limit of %d MiB", limit>>20)
-	}
-	return data, err
 }
 
 // parse returns the one document that is not empty, or nil.

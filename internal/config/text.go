@@ -3,22 +3,38 @@ package config
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
+	"os"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
-// readText reads a small file. Its errors do not repeat the path, which may be a misplaced secret.
-func readText(path string) (string, error) {
-	if strings.Contains(path, "-----BEGIN") {
-		return "", errors.New("want the path of a file, not its text")
+const maxFileBytes = 4 << 20
+
+// readBytes reads a small file. Its errors do not repeat the path, which may be a misplaced secret.
+func readBytes(path string) (data []byte, err error) {
+	if strings.Contains(path, "\n") || strings.Contains(path, "-----BEGIN") {
+		return nil, errors.New("want the path of a file, not its text")
 	}
-	data, err := readAtMost(path, maxFileBytes)
+	r, err := os.Open(path)
+	if err == nil {
+		defer r.Close()
+		data, err = io.ReadAll(io.LimitReader(r, maxFileBytes+1))
+	}
 	if e, ok := errors.AsType[*fs.PathError](err); ok {
-		return "", fmt.Errorf("cannot read the file that it names: %w", e.Err)
+		return nil, fmt.Errorf("cannot read the file that it names: %w", e.Err)
 	}
+	if len(data) > maxFileBytes {
+		return nil, fmt.Errorf("the file is larger than the limit of %d MiB", maxFileBytes>>20)
+	}
+	return data, err
+}
+
+func readText(path string) (string, error) {
+	data, err := readBytes(path)
 	if err != nil {
 		return "", err
 	}
