@@ -134,6 +134,7 @@ func TestWrongSecuritySettingsNameTheCauseButNoSecret(t *testing.T) {
 		"MYSQL_DSN_FILE=" + saved(t, dsn) + "|MYSQL_DSN=" + dsn:                                    "UNSTALE_MYSQL_DSN: cannot be combined with UNSTALE_MYSQL_DSN_FILE",
 		"MYSQL_DSN=" + dsn + "?ssl-mode=REQUIRED":                                                  "TLS option of another client's",
 		"MYSQL_DSN=" + dsn + "?TLS=true":                                                           "TLS option of another client's",
+		"MYSQL_DSN=" + dsn + "?tls=custom":                                                         "remove it, and use the MySQL TLS settings",
 		"MYSQL_REPLICAS_FILE=" + saved(t, "\ufeff\r\n"):                                            "the file is empty",
 		"REDIS_PASSWORD_FILE=" + saved(t, "u\n"+secret):                                            "several lines",
 		"REDIS_PASSWORD_FILE=" + saved(t, "a\x00b\x00"):                                            "save it as UTF-8",

@@ -51,6 +51,8 @@ func parse(dsn string) (*mysql.Config, error) {
 	switch {
 	case dsn == "":
 		return nil, errors.New("the MySQL DSN is empty: " + form)
+	case err != nil && strings.Contains(err.Error(), "unknown config name"):
+		return nil, errors.New("the MySQL DSN's tls= names settings that only the application has: remove it, and use the MySQL TLS settings")
 	case err != nil:
 		return nil, errors.New("the MySQL DSN, or an option after its ?, is not valid: " + form)
 	case cfg.DBName == "":
