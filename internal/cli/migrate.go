@@ -26,13 +26,18 @@ func (a *app) migrateCommand() *cobra.Command {
 	flags.StringVar(&o.server, "print", "", "Print the commands for this `server`: sql, kafka, redis or sentinel")
 	flags.StringVar(&o.user, "user", "unstale", "With --print, the `name` of the user who gets the rights")
 	flags.BoolVar(&o.binlog, "binlog", false, "With --print sql, add the grants for reading the binlog")
-	return a.command(cmd, config.MySQL|config.Kafka|config.NewTopics|config.Group|config.Guard, func(ctx context.Context, _ []string) error {
+	const named = config.Topics | config.NewTopics | config.Group | config.Guard
+	a.command(cmd, named|config.MySQL|config.Kafka, func(ctx context.Context, _ []string) error { return a.migrate(ctx) })
+	// Whoever prints may lack the files of secrets that the settings name.
+	migrating, printing := cmd.RunE, a.command(new(cobra.Command), named, func(context.Context, []string) error { return a.printSetUp(o) }).RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		// Even an empty --print must not change a server.
 		if flags.Changed("print") || flags.Changed("user") || flags.Changed("binlog") {
-			return a.printSetUp(o)
+			return printing(cmd, args)
 		}
-		return a.migrate(ctx)
-	})
+		return migrating(cmd, args)
+	}
+	return cmd
 }
 
 func (a *app) migrate(ctx context.Context) error {

@@ -21,6 +21,10 @@ func (a *app) printSetUp(o printOptions) error {
 	if o.user == "" || strings.ContainsFunc(o.user+s.Consumer.Group, unicode.IsControl) {
 		return errors.New("the user and the group must be names, without control characters")
 	}
+	// Taken as part of the name, these would give the rights to someone else.
+	if strings.ContainsAny(o.user[:1], "'\"`") || strings.HasPrefix(o.user, "User:") {
+		return errors.New("--user: want the bare name, without quotes or User:, such as app, or app@10.% for MySQL")
+	}
 	var text string
 	switch strings.ToLower(o.server) {
 	case "sql":

@@ -23,6 +23,8 @@ const (
 	MySQL Part = 1 << iota
 	Replicas
 	Kafka
+	// Topics is their names alone, which Kafka includes.
+	Topics
 	NewTopics
 	Relay
 	Binlog
@@ -99,11 +101,11 @@ func (s *Settings) declare() []setting {
 		{name: RedisURL, part: Redis, into: text("url", &c.RedisURL, nil), field: "RedisURL", secret: true,
 			help: "The cache, as a redis://, rediss://, redis+sentinel:// or redis+cluster:// URL"},
 
-		{name: "topic-prefix", part: Kafka, into: text("name", &s.Kafka.TopicPrefix, checkNotEmpty), initial: "unstale",
+		{name: "topic-prefix", part: Kafka | Topics, into: text("name", &s.Kafka.TopicPrefix, checkNotEmpty), initial: "unstale",
 			help: "The topics are this followed by .deletes, .delayed and .failed"},
-		{name: "deletes-topic", part: Kafka, into: text("name", &s.Kafka.DeletesTopic, nil), help: "Names the deletes topic outright"},
-		{name: "delayed-topic", part: Kafka, into: text("name", &s.Kafka.DelayedTopic, nil), help: "Names the delayed topic outright"},
-		{name: "failed-topic", part: Kafka, into: text("name", &s.Kafka.FailedTopic, nil), help: "Names the failed topic outright"},
+		{name: "deletes-topic", part: Kafka | Topics, into: text("name", &s.Kafka.DeletesTopic, nil), help: "Names the deletes topic outright"},
+		{name: "delayed-topic", part: Kafka | Topics, into: text("name", &s.Kafka.DelayedTopic, nil), help: "Names the delayed topic outright"},
+		{name: "failed-topic", part: Kafka | Topics, into: text("name", &s.Kafka.FailedTopic, nil), help: "Names the failed topic outright"},
 
 		{name: "poll-interval", part: Relay, into: duration(&s.PollInterval, time.Nanosecond), initial: "1ms", field: "PollInterval",
 			help: "Time between empty polls, for a second after a write; up to 1s"},

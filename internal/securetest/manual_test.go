@@ -47,3 +47,23 @@ func TestPrintGivesNoMoreThanAskedAndKeepsNamesAsText(t *testing.T) {
 		}
 	}
 }
+
+func TestPrintRefusesAUserInAServersOwnSyntax(t *testing.T) {
+	d := &deployment{t: t}
+	for server, user := range map[string]string{"sql": "'app'@'10.%'", "kafka": "User:app"} {
+		if said := d.run(1, "migrate", "--print", server, "--user", user); !strings.Contains(said, "--user: want the bare name") {
+			t.Errorf("%s: %s", user, said)
+		}
+	}
+}
+
+func TestPrintNeedsNoneOfTheSecretsThatTheSettingsName(t *testing.T) {
+	d := &deployment{t: t}
+	d.set("CONFIG=" + d.file("mysql_dsn_file: absent\nkafka_password_file: absent\nkafka_tls_ca: absent\ntopic_prefix: shop\ngroup: east\n"))
+	if script := d.print("kafka", "--partitions=7"); !strings.Contains(script, "--topic shop.deletes --partitions 7") || !strings.Contains(script, "--group east") {
+		t.Errorf("got:\n%s", script)
+	}
+	if said := d.run(1, "migrate"); !strings.Contains(said, "mysql_dsn_file: cannot read") {
+		t.Errorf("without --print: %s", said)
+	}
+}
