@@ -2,7 +2,6 @@ package database
 
 import (
 	"crypto/tls"
-	"database/sql/driver"
 	"errors"
 	"fmt"
 	"strings"
@@ -56,9 +55,10 @@ func edit(dsn string, change func(*mysql.Config)) (string, error) {
 
 // explainHangUp stands in for the TLS alert by which a server refuses a client's certificate, as the driver drops it.
 func explainHangUp(cfg *mysql.Config, err error) error {
-	hungUp := errors.Is(err, mysql.ErrInvalidConn) || errors.Is(err, driver.ErrBadConn) || errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET)
+	// The driver does not export its error for a write that failed at once.
+	hungUp := errors.Is(err, mysql.ErrInvalidConn) || strings.HasSuffix(err.Error(), "bad connection") || errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET)
 	if hungUp && cfg.TLS != nil && (cfg.TLS.GetClientCertificate != nil || len(cfg.TLS.Certificates) > 0) {
-		return fmt.Errorf("%w: it hung up at the login, as it does when it stops, or does not trust the client certificate", err)
+		return errors.New("it hung up at the login, as it does when it stops, or does not trust the client certificate")
 	}
 	return err
 }

@@ -1,12 +1,14 @@
 package securetest
 
 import (
+	"crypto/tls"
 	"fmt"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/unstale/unstale/internal/access"
+	"github.com/unstale/unstale/internal/database"
 	"github.com/unstale/unstale/internal/testservers"
 )
 
@@ -56,6 +58,21 @@ func (s *servers) wrongSettingsNameTheirCause(t *testing.T) {
 		mistake{"Redis without a certificate", "consume", list("REDIS_TLS_CERT="), list("client certificate")},
 		mistake{"Redis with a stranger's certificate", "consume", list("REDIS_TLS_CERT=" + stranger.Client.Both), list("client certificate")},
 	)
+}
+
+// everyRefusalOfACertificateIsExplained repeats the login, as the driver's error depends on when it meets the closed socket.
+func (s *servers) everyRefusalOfACertificateIsExplained(t *testing.T) {
+	config, stranger := s.ca.TLS(), testservers.NewAuthority(t).TLS().Certificates[0]
+	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &stranger, nil }
+	server, err := database.ParseWithTLS(s.primary.DSN(), config)
+	testservers.Must(t, err)
+	db := server.Open()
+	defer db.Close()
+	for range 30 {
+		if said := fmt.Sprint(db.Check(t.Context())); strings.HasSuffix(said, "bad connection") || strings.Contains(said, "certificate: it broke") {
+			t.Fatal(said)
+		}
+	}
 }
 
 func (s *servers) serversWithoutTLSAreNeverUsedInPlain(t *testing.T) {

@@ -54,14 +54,15 @@ func TestSecuredServers(t *testing.T) {
 	testservers.Must(t, err)
 
 	for name, test := range map[string]func(*testing.T){
-		"PrintedRightsServeEveryCommand":       s.printedRightsServeEveryCommand,
-		"SentinelNeedsOnlyThePrintedRules":     s.sentinelNeedsOnlyThePrintedRules,
-		"ClusterNeedsOnlyThePrintedRules":      s.clusterNeedsOnlyThePrintedRules,
-		"GoAPIConnectsSecurely":                s.goAPIConnectsSecurely,
-		"AdministratorCanMigrateAndBench":      s.administratorCanMigrateAndBench,
-		"WrongSettingsNameTheirCause":          s.wrongSettingsNameTheirCause,
-		"EachMissingRightIsNamed":              s.eachMissingRightIsNamed,
-		"ServersWithoutTLSAreNeverUsedInPlain": s.serversWithoutTLSAreNeverUsedInPlain,
+		"PrintedRightsServeEveryCommand":        s.printedRightsServeEveryCommand,
+		"SentinelNeedsOnlyThePrintedRules":      s.sentinelNeedsOnlyThePrintedRules,
+		"ClusterNeedsOnlyThePrintedRules":       s.clusterNeedsOnlyThePrintedRules,
+		"GoAPIConnectsSecurely":                 s.goAPIConnectsSecurely,
+		"AdministratorCanMigrateAndBench":       s.administratorCanMigrateAndBench,
+		"WrongSettingsNameTheirCause":           s.wrongSettingsNameTheirCause,
+		"EveryRefusalOfACertificateIsExplained": s.everyRefusalOfACertificateIsExplained,
+		"EachMissingRightIsNamed":               s.eachMissingRightIsNamed,
+		"ServersWithoutTLSAreNeverUsedInPlain":  s.serversWithoutTLSAreNeverUsedInPlain,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
