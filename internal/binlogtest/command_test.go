@@ -34,6 +34,7 @@ func newDeployment(t *testing.T) deployment {
 	d := deployment{rig: r, redis: redis.NewClient(options), env: []string{
 		"UNSTALE_CONFIG=" + file, "UNSTALE_MYSQL_DSN=" + r.DSN, "UNSTALE_REDIS_URL=" + url, "UNSTALE_HTTP_ADDR=127.0.0.1:0",
 		"UNSTALE_KAFKA_BROKERS=" + strings.Join(r.Kafka.Brokers, ","), "UNSTALE_TOPIC_PREFIX=" + r.Kafka.TopicPrefix, "UNSTALE_GROUP=" + r.Kafka.TopicPrefix,
+		"UNSTALE_CANARY_INTERVAL=0", // tests count records and rows
 	}}
 	t.Cleanup(func() { _ = d.redis.Close() })
 	return d

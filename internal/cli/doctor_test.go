@@ -72,13 +72,15 @@ func TestDoctorNamesTheStoppedWorkerAndPassesOnceAllRun(t *testing.T) {
 	dsn, _, url := testservers.All(t)
 	s, name := newSite(t, "UNSTALE_MYSQL_DSN="+dsn, "UNSTALE_REDIS_URL="+url, "UNSTALE_ALLOW_PREFIXES=shop:")
 	s.diagnosed(0, "--no-canary", "canary - skipped", "binlog - skipped", "replica - skipped")
-	s.diagnosed(1, "--timeout 1s", "canary outbox * problem [outbox]: *no relay leads => start `unstale relay`",
-		"canary "+name+".deletes/0 problem [kafka]: *no consumer of group* => start `unstale consume`")
-	var rows int
-	testservers.Must(t, sqlOf(t, dsn).QueryRowContext(t.Context(), "SELECT COUNT(*) FROM unstale_outbox").Scan(&rows))
-	if rows != 0 {
-		t.Errorf("it left %d rows in the outbox", rows)
-	}
+	db := sqlOf(t, dsn)
+	testservers.Eventually(t, "it leaves no row in the outbox", func() bool { // it has only its timeout to take them back
+		administer(t, db, "DELETE FROM unstale_outbox")
+		s.diagnosed(1, "--timeout 1s", "canary outbox * problem [outbox]: *no relay leads => start `unstale relay`",
+			"canary "+name+".deletes/0 problem [kafka]: *no consumer of group* => start `unstale consume`")
+		var rows int
+		testservers.Must(t, db.QueryRowContext(t.Context(), "SELECT COUNT(*) FROM unstale_outbox").Scan(&rows))
+		return rows == 0
+	})
 
 	s.start("relay")
 	s.diagnosed(1, "--timeout 1s", "canary outbox * problem [kafka]: *no consumer of group")

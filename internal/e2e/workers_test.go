@@ -148,7 +148,7 @@ func (p *pipeline) start(args ...string) *testservers.Program {
 	program, err := testservers.StartProgram([]string{
 		"UNSTALE_MYSQL_DSN=" + p.dsn, "UNSTALE_REDIS_URL=" + p.redisURL, "UNSTALE_GROUP=" + p.group,
 		"UNSTALE_KAFKA_BROKERS=" + strings.Join(p.kafka.Brokers, ","), "UNSTALE_TOPIC_PREFIX=" + p.kafka.TopicPrefix,
-		"UNSTALE_HTTP_ADDR=",
+		"UNSTALE_HTTP_ADDR=", "UNSTALE_CANARY_INTERVAL=0", // tests count records and rows
 	}, slices.Concat([]string{path}, args)...)
 	p.must(err)
 	p.t.Cleanup(func() {

@@ -96,7 +96,12 @@ func TestManualListsExactlyTheMetrics(t *testing.T) {
 	manual, err := os.ReadFile("../../docs/metrics.md")
 	testservers.Must(t, err)
 
-	served := regexp.MustCompile(`# HELP (unstale_\w+) (.*)`).FindAllStringSubmatch(serve(t, m)("GET /metrics", http.StatusOK), -1)
+	expect, body := serve(t, m), ""
+	testservers.Eventually(t, "MySQL tells the backlog in time for a scrape", func() bool {
+		body = expect("GET /metrics", http.StatusOK)
+		return strings.Contains(body, "# HELP unstale_outbox_rows")
+	})
+	served := regexp.MustCompile(`# HELP (unstale_\w+) (.*)`).FindAllStringSubmatch(body, -1)
 	for _, metric := range served {
 		if row := "| `" + metric[1] + "` | " + metric[2] + " |"; !strings.Contains(string(manual), row) {
 			t.Errorf("docs/metrics.md lacks %s", row)
