@@ -1,7 +1,7 @@
 package consumer
 
 import (
-	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -43,24 +43,24 @@ func (p *partition) report(h health) checkpoint.Checkpoint {
 	}
 	switch {
 	case at.Alarm:
-		at.Blocked = "the replica gate: " + h.gateErr.Error()
+		at.Blocked = checkpoint.HeldByGate.Saying(h.gateErr.Error())
 	case h.Trouble != nil && (waiting || h.paused):
 		at.Blocked = h.Trouble.Error()
 	case p.fetchErr != nil && p.g.fetching.Err() == nil:
-		at.Blocked = p.fetchErr.Error()
+		at.Blocked = checkpoint.HeldByKafka.Saying(p.fetchErr.Error())
 	case h.parking && (waiting || h.paused):
-		at.Blocked = "the topic " + p.g.bus.Failed + " does not take parked records"
+		at.Blocked = checkpoint.HeldByParking.Saying(p.g.bus.Failed)
 	case h.Purging && waiting:
-		at.Blocked, at.Progress = "a prefix purge is under way", h.Scanned
+		at.Blocked, at.Progress = string(checkpoint.HeldByPurge), h.Scanned
 	case p.repairing():
-		at.Blocked = fmt.Sprintf("deleting again what Redis lost, up to offset %d", p.repair.until)
+		at.Blocked = checkpoint.HeldByRepair.Saying(strconv.FormatInt(p.repair.until, 10))
 	case p.gated.ticket > 0 && time.Since(p.gated.at) > slow:
-		at.Blocked = "waiting for the replica " + strings.Join(p.g.gate.Behind(p.gated.ticket), ", ")
+		at.Blocked = checkpoint.HeldByReplica.Saying(strings.Join(p.g.gate.Behind(p.gated.ticket), ", "))
 	case time.Until(p.due) > slow: // after a rebalance, records that are older than the delay wait for it again
 		at.Progress = uint64(time.Now().Unix())
 	}
 	if h.paused && at.Blocked != "" {
-		at.Blocked = "paused, as the retry set is full: " + at.Blocked
+		at.Blocked = checkpoint.Paused + at.Blocked
 	}
 	return at
 }

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -12,8 +11,6 @@ import (
 	"github.com/unstale/unstale/internal/bus"
 	"github.com/unstale/unstale/internal/config"
 	"github.com/unstale/unstale/internal/doctor"
-	"github.com/unstale/unstale/internal/rules"
-	"github.com/unstale/unstale/internal/shards"
 )
 
 func (a *app) doctorCommand() *cobra.Command {
@@ -42,15 +39,9 @@ func (a *app) doctor(ctx context.Context, cfg doctor.Config, asJSON bool) (err e
 		return err
 	}
 	cfg.Databases, cfg.Group, cfg.Delay, cfg.AllowPrefixes = s.Databases, s.Consumer.Group, s.Consumer.SecondDeleteDelay, s.Consumer.AllowPrefixes
-	for _, rule := range s.Rules {
-		cfg.Rules = append(cfg.Rules, rules.Spec(rule))
-	}
-	if s.Has(config.RedisURL) {
-		deployment, err := shards.Parse(s.Consumer.RedisURL, s.Consumer.RedisTLS)
-		if err != nil {
-			return fmt.Errorf("%s: %w", s.Origin(config.RedisURL), err)
-		}
-		cfg.Redis = &deployment
+	cfg.Rules = a.ruleSpecs()
+	if cfg.Redis, err = a.optionalRedis(); err != nil {
+		return err
 	}
 	if s.Has(config.KafkaBrokers) {
 		if cfg.Bus, err = bus.Open(bus.Config(s.Kafka)); err != nil {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -51,17 +52,19 @@ func (a *app) whyCommand() *cobra.Command {
 }
 
 func (a *app) whyConfig(b *bus.Bus) (why.Config, error) {
-	s := a.settings
-	cfg := why.Config{Databases: s.Databases, Rules: a.ruleSpecs(), Bus: b, Group: s.Consumer.Group}
-	if !s.Has(config.RedisURL) {
-		return cfg, nil
+	redis, err := a.optionalRedis()
+	return why.Config{Databases: a.settings.Databases, Rules: a.ruleSpecs(), Bus: b, Group: a.settings.Consumer.Group, Redis: redis}, err
+}
+
+// optionalRedis returns nil if no Redis is set.
+func (a *app) optionalRedis() (redis *shards.Deployment, err error) {
+	if s := a.settings; s.Has(config.RedisURL) {
+		redis = new(shards.Deployment)
+		if *redis, err = shards.Parse(s.Consumer.RedisURL, s.Consumer.RedisTLS); err != nil {
+			return nil, fmt.Errorf("%s: %w", s.Origin(config.RedisURL), err)
+		}
 	}
-	redis, err := shards.Parse(s.Consumer.RedisURL, s.Consumer.RedisTLS)
-	if err != nil {
-		return cfg, fmt.Errorf("%s: %w", s.Origin(config.RedisURL), err)
-	}
-	cfg.Redis = &redis
-	return cfg, nil
+	return redis, nil
 }
 
 // whyReport is the JSON form of `unstale why`.
@@ -105,7 +108,7 @@ func (a *app) why(ctx context.Context, o whyOptions, key string) (err error) {
 		err = writeJSON(a.Stdout, whyReport{KeyBase64: []byte(key), Report: report})
 	}
 	if err == nil && report.Verdict == why.Unknown {
-		err = errors.New("no verdict: " + printable(strings.Join(report.Unread, "; ")))
+		err = errors.New("no verdict: " + printable(cmp.Or(strings.Join(report.Unread, "; "), report.Reason)))
 	}
 	return err
 }

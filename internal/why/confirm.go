@@ -8,6 +8,7 @@ import (
 	"github.com/unstale/unstale/event"
 	"github.com/unstale/unstale/internal/bus"
 	"github.com/unstale/unstale/internal/checkpoint"
+	"github.com/unstale/unstale/internal/shards"
 	"github.com/unstale/unstale/internal/spans"
 	"github.com/unstale/unstale/retry"
 )
@@ -20,16 +21,11 @@ func (r *Receipt) confirmInRedis(ctx context.Context, p bus.Partition, open *spa
 	}
 	cache := survey(ctx, r.cfg)
 	defer cache.clients.Close()
-	x := bus.Extent{Partition: p, Start: int64((*open)[0].First), End: int64((*open)[len(*open)-1].Last) + 1}
-	_ = r.cfg.Bus.Scan(ctx, quiet(), x, func(records []bus.Record) error { // what is not confirmed stays open
-		for _, record := range records {
-			if offset := uint64(record.Offset); open.Has(offset) {
-				if !cache.allGone(ctx, r.group.at[p], record.Value) {
-					return errors.New("not yet")
-				}
-				open.Remove(offset, offset)
-			}
+	_ = r.scan(ctx, p, slices.Clone(*open), func(record bus.Record) error { // what is not confirmed stays open
+		if !cache.allGone(ctx, r.group.at[p], record.Value) {
+			return errors.New("not yet")
 		}
+		open.Remove(uint64(record.Offset), uint64(record.Offset))
 		return nil
 	})
 	if len(*open) > 0 {
@@ -41,7 +37,7 @@ func (r *Receipt) confirmInRedis(ctx context.Context, p bus.Partition, open *spa
 // allGone reports whether a record has only keys, which the group's Redis does not hold and its trouble does not concern.
 func (c *cacheLook) allGone(ctx context.Context, at checkpoint.Checkpoint, value []byte) bool {
 	e, err := event.Decode(value)
-	if err != nil || len(e.Prefixes) > 0 {
+	if err != nil || len(e.Prefixes) > 0 || c.filtered(e.Keys...) {
 		return false
 	}
 	byMaster := map[int][]string{}
@@ -51,7 +47,8 @@ func (c *cacheLook) allGone(ctx context.Context, at checkpoint.Checkpoint, value
 	}
 	hold, _ := at.Hold()
 	for i, keys := range byMaster {
-		if !slices.Contains(at.Masters, c.layout[i].History) || hold == checkpoint.HeldByRedis && !c.troubleSpares(at.Blocked, keys[0], ByKey) {
+		history := c.layout[i].History
+		if history == shards.Blind || !slices.Contains(at.Masters, history) || hold == checkpoint.HeldByRedis && !c.troubleSpares(at.Blocked, keys[0], ByKey) {
 			return false
 		}
 		millis, err := c.lifetimes(ctx, c.layout[i], keys...)

@@ -10,6 +10,9 @@ func (q *inquiry) writeHistory() {
 		e := Event{At: r.created, Stage: "outbox", Place: r.place(), Match: r.Match, State: string(waiting)}
 		if r.publishedIn(q.first) {
 			e.State, e.Detail = "published", "the relay has yet to remove the row"
+			if !r.stampedOn(q.first) {
+				e.State = "published or waiting"
+			}
 		}
 		q.History = append(q.History, e)
 	}

@@ -30,13 +30,17 @@ type row struct {
 
 func (r row) place() string { return fmt.Sprintf("%s.%s@%d", r.database, outbox.Table, r.id) }
 
-// publishedIn reports whether one of the records holds the row. A relay publishes
+// publishedIn reports whether one of the records seems to hold the row. A relay publishes
 // up to a million rows ahead of removing them, and stamps each record with its oldest row's time.
 func (r row) publishedIn(records []hit) bool {
-	return slices.ContainsFunc(records, func(h hit) bool {
-		within := !h.written.IsZero() && h.written.Before(r.created) && r.created.Before(h.at.Add(time.Millisecond))
-		return h.written.Equal(r.created) || r.led && within
+	return r.stampedOn(records) || slices.ContainsFunc(records, func(h hit) bool {
+		return r.led && !h.written.IsZero() && h.written.Before(r.created) && r.created.Before(h.at.Add(time.Millisecond))
 	})
+}
+
+// stampedOn reports whether the row is the oldest of one of the records, which alone proves that it was published.
+func (r row) stampedOn(records []hit) bool {
+	return slices.ContainsFunc(records, func(h hit) bool { return h.written.Equal(r.created) })
 }
 
 // databaseLook is what one database holds for the key.

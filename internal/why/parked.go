@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"context"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/unstale/unstale/internal/bus"
 	"github.com/unstale/unstale/internal/ledger"
 	"github.com/unstale/unstale/outbox"
 )
@@ -23,6 +25,16 @@ type parking struct {
 
 // undone reports whether the entry's delete has still not been made.
 func (p *parking) undone() bool { return p != nil && p.By != ByGap && p.settled != ledger.Replayed }
+
+// takesRepeats reports whether an entry may stand for later records of its partition too:
+// while Redis fails, a consumer leaves a key that waits twice to the earlier record.
+func takesRepeats(cause, origin string, p bus.Partition) bool {
+	return (cause == ledger.Exhausted || cause == ledger.Forbidden) && strings.HasPrefix(origin, p.String()+"@")
+}
+
+func (p *parking) mayHaveTaken(h hit) bool {
+	return p.By == ByKey && h.By == ByKey && takesRepeats(p.cause, p.origin, h.Partition) && p.at.After(h.at.Add(-clockSlack))
+}
 
 func (q *inquiry) searchLedger(ctx context.Context, since time.Time) error {
 	snapshot, err := ledger.Open(ctx, quiet(), q.cfg.Bus)

@@ -6,13 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/unstale/unstale/internal/bus"
 	"github.com/unstale/unstale/internal/checkpoint"
-	"github.com/unstale/unstale/internal/ledger"
 	"github.com/unstale/unstale/internal/spans"
 	"github.com/unstale/unstale/retry"
 )
@@ -147,53 +144,18 @@ func grown(before, now []bus.Extent) []bus.Extent {
 	return now
 }
 
-// parkedError counts what the group parked of the sender's records.
-type parkedError struct {
-	count int
-	first ledger.Entry
-}
-
-func (e *parkedError) Error() string {
-	targets, _ := e.first.Targets() // the sender's records are valid
-	example := slices.Concat(targets.Keys, targets.Prefixes, []string{""})[0]
-	return fmt.Sprintf("the group parked %d of them, such as %.80q, as %s: %s; see `unstale failed`", e.count, example, e.first.Cause, e.first.Error)
-}
-
-// checkParked relies on a consumer's parking a record before it commits it.
-func (r *Receipt) checkParked(ctx context.Context) error {
-	var now []bus.Extent
-	err := briefly(ctx, func(ctx context.Context) (err error) {
-		_, now, err = r.cfg.Bus.Extents(ctx, r.cfg.Bus.Failed)
+// scan visits the records of p that have these offsets.
+func (r *Receipt) scan(ctx context.Context, p bus.Partition, offsets spans.Set, visit func(bus.Record) error) error {
+	if len(offsets) == 0 {
+		return nil
+	}
+	x := bus.Extent{Partition: p, Start: int64(offsets[0].First), End: int64(offsets[len(offsets)-1].Last) + 1}
+	return r.cfg.Bus.Scan(ctx, quiet(), x, func(records []bus.Record) (err error) {
+		for _, record := range records {
+			if err == nil && offsets.Has(uint64(record.Offset)) {
+				err = visit(record)
+			}
+		}
 		return err
 	})
-	var found parkedError
-	if err == nil {
-		err = ledger.Read(ctx, quiet(), r.cfg.Bus, grown(r.failed, now), func([]byte) bool { return true }, func(e ledger.Entry) {
-			if e.Group == r.cfg.Group && r.owns(e.Origin) {
-				if found.count == 0 {
-					found.first = e
-				}
-				targets, _ := e.Targets()
-				found.count += max(targets.Len(), 1)
-			}
-		})
-	}
-	switch {
-	case found.count > 0:
-		return &found
-	case err != nil:
-		return fmt.Errorf("cannot tell whether any were parked: %s", oneLine(err))
-	}
-	return nil
-}
-
-func (r *Receipt) owns(origin string) bool {
-	name, number, _ := strings.Cut(origin, "@")
-	offset, err := strconv.ParseUint(number, 10, 64)
-	for p, own := range r.own {
-		if err == nil && p.String() == name {
-			return own.Has(offset)
-		}
-	}
-	return false
 }

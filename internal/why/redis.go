@@ -37,6 +37,11 @@ func survey(ctx context.Context, cfg Config) *cacheLook {
 
 func (c *cacheLook) master(key string) shards.Master { return c.layout[c.masterOf(key)] }
 
+// filtered reports whether a Bloom filter must hear of any of the keys, which their absence does not show.
+func (c *cacheLook) filtered(keys ...string) bool {
+	return c.layout.FilterKeeper().Filters.Covers(keys)
+}
+
 // lifetimes asks a master for the PTTL of keys, which does not count as a use of them.
 func (c *cacheLook) lifetimes(ctx context.Context, m shards.Master, keys ...string) ([]int64, error) {
 	if m.Err != nil {

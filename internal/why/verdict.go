@@ -5,55 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/unstale/unstale/internal/checkpoint"
 	"github.com/unstale/unstale/internal/ledger"
 )
-
-// progress is what the group has done with a record, as far as the key goes.
-type progress string
-
-const (
-	done progress = "done"
-	// overtaken is done, though the commit stays below the record for another key's sake.
-	overtaken progress = "done, not committed"
-	waiting   progress = "waiting"
-	retrying  progress = "retrying"
-	gated     progress = "waiting for a replica"
-	parked    progress = "parked"
-	skipped   progress = "skipped"
-)
-
-// clockSlack allows for the difference between Kafka's clock and this one, and for Redis's coarse idle times.
-const clockSlack = 3 * time.Second
-
-// progressOf does not take a commit below the record to mean that it waits: a consumer reads
-// on past a key that it cannot delete, and keeps a queue for each master and for purges.
-func (q *inquiry) progressOf(h hit) progress {
-	g := q.group
-	at := g.at[h.Partition]
-	hold, paused := at.Hold()
-	switch {
-	case h.parked != nil:
-		return parked
-	case g.skips(h.Partition):
-		return skipped
-	case g.passed(h):
-		return done
-	case hold == checkpoint.HeldByReplica:
-		return gated
-	case hold == checkpoint.NoHold || hold == checkpoint.HeldByKafka || h.By == ByMention || time.Until(g.due(h)) > clockSlack:
-		return waiting
-	case hold == checkpoint.HeldByRedis && !q.cache.troubleSpares(at.Blocked, q.key, h.By):
-		return retrying
-	case q.Redis != nil && !q.Redis.Present:
-		return overtaken
-	case paused || h.By != ByKey || hold == checkpoint.HeldByParking || hold == checkpoint.HeldByRepair:
-		return waiting // this record may be the very one that is held
-	case q.Redis != nil && q.Redis.idle > time.Since(h.at)+clockSlack:
-		return waiting // nobody has filled it since
-	}
-	return overtaken
-}
 
 func (q *inquiry) decide(v Verdict, next, format string, args ...any) {
 	q.Verdict, q.Next, q.Reason = v, next, fmt.Sprintf(format, args...)
@@ -76,6 +29,11 @@ func (q *inquiry) judge() {
 		q.judgeRecords()
 	default:
 		q.judgeSilence()
+	}
+	doubtful := slices.IndexFunc(q.rows, func(r row) bool { return r.last && !r.stampedOn(q.first) })
+	if doubtful >= 0 && !q.absent() && (q.Verdict == Deleted || q.Verdict == FilledAgain) {
+		q.decide(Unknown, "Ask again. If the row stays, run `unstale status`, and read the relay's log.",
+			"Row %s is still in the outbox, and may have been committed after the key's last record was sent.", q.rows[doubtful].place())
 	}
 	if q.Verdict != Parked && slices.ContainsFunc(q.parked, func(p parking) bool { return p.settled == "" }) {
 		q.warn("an earlier invalidation of the key is still parked; see `unstale failed`")
@@ -101,7 +59,11 @@ func (q *inquiry) standingPark() *parking {
 	}
 	for i := range q.parked {
 		// An older record of a busy key may have been parked after the newest arrived.
-		if p := &q.parked[i]; p.undone() && !p.linked && p.at.After(latest) && (len(q.first) == 0 || p.byRelay) {
+		switch p := &q.parked[i]; {
+		case !p.undone():
+		case !p.linked && p.at.After(latest) && (len(q.first) == 0 || p.byRelay):
+			return p
+		case len(q.first) > 0 && q.group.passed(q.first[0]) && !q.absent() && p.mayHaveTaken(q.first[0]):
 			return p
 		}
 	}
@@ -150,9 +112,9 @@ func (q *inquiry) judgeRecords() {
 	}
 	made := fmt.Sprintf("The delete %s, sent at %s, was made", h.place(), stamp(h.at))
 	if state == overtaken {
-		made = fmt.Sprintf("The delete %s, sent at %s, counts as made, as only other keys hold its commit back (%s)", h.place(), stamp(h.at), q.group.at[h.Partition].Blocked)
+		made = fmt.Sprintf("The delete %s, sent at %s, is as good as made, though its commit is held (%s)", h.place(), stamp(h.at), q.group.at[h.Partition].Blocked)
 	}
-	absent := q.Redis != nil && !q.Redis.Present
+	absent := q.absent()
 	if len(q.first) > 0 && len(q.second) > 0 {
 		second := q.second[0]
 		state := q.progressOf(second)
@@ -160,8 +122,12 @@ func (q *inquiry) judgeRecords() {
 		if (state == gated || overdue && !absent) && q.judgeWait("second delete", second, state) {
 			q.Reason = made + ". " + q.Reason
 			return
-		} else if state == waiting || state == retrying {
+		}
+		switch state {
+		case waiting, retrying:
 			made += " (the second delete is still to come)"
+		case unsure:
+			made += " (the second delete may be still to come)"
 		}
 	}
 	q.judgeApplied(h, made, absent)
@@ -177,6 +143,9 @@ func (q *inquiry) judgeWait(what string, h hit, state progress) bool {
 	case retrying:
 		q.decide(Retrying, "Bring Redis back, or correct the consumers' login. The delete then follows by itself.",
 			"The group cannot make the %s %s: %s.", what, h.place(), cause)
+	case unsure:
+		q.decide(Unknown, "Ask again once `unstale status` shows that the commit has moved.",
+			"The %s %s may or may not have been made, as the group's commit is held below it: %s.", what, h.place(), cause)
 	case waiting:
 		next := "Run `unstale status --watch`. If the backlog does not move, read the consumers' logs."
 		if !q.group.running {
@@ -197,6 +166,11 @@ func (q *inquiry) judgeApplied(h hit, made string, absent bool) {
 			return
 		}
 		q.warn("the group's deletes were made on another Redis than %s, or before its restart: compare the URL and the group with the consumers'", q.Redis.Master)
+		if !absent {
+			q.decide(Unknown, "Ask with the consumers' Redis URL and group. After a restart or a failover, ask again while a consumer runs.",
+				"%s, but perhaps not on this Redis, which holds the key.", made)
+			return
+		}
 	}
 	switch {
 	case absent:

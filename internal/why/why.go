@@ -47,7 +47,7 @@ const (
 	WaitingReplica Verdict = "waiting for a replica"
 	Deleted        Verdict = "deleted"
 	FilledAgain    Verdict = "filled again since"
-	// Unknown means that the answer depends on a source that could not be read.
+	// Unknown means that the answer depends on a source that could not be read, or that the evidence allows more than one.
 	Unknown Verdict = "unknown"
 )
 
