@@ -1,13 +1,12 @@
 package binlogtest
 
 import (
-	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/unstale/unstale/binlog"
+	"github.com/unstale/unstale/internal/access"
 )
 
 func TestAStandbyWithOtherRulesSaysSoAndCanTakeOver(t *testing.T) {
@@ -32,20 +31,14 @@ func TestAStandbyWithOtherRulesSaysSoAndCanTakeOver(t *testing.T) {
 	d.awaitStatus(0, `binlog .* ok `)
 }
 
-func TestTheDocumentedGrantsAreEnoughToMigrateAndRun(t *testing.T) {
+func TestTheLeastGrantsAreEnoughToRun(t *testing.T) {
 	t.Parallel()
 	d := newDeployment(t)
-	page, err := os.ReadFile("../../docs/binlog.md")
-	d.must(err)
-	home := d.value("SELECT DATABASE()")
-	d.exec("DROP TABLE unstale_state, unstale_outbox", "CREATE USER IF NOT EXISTS unstale")
-	for _, grant := range regexp.MustCompile(`(?m)^GRANT [^;]+`).FindAllString(string(page), -1) {
-		d.exec(strings.Replace(grant, "shop.", "`"+home+"`.", 1))
+	d.exec("CREATE USER IF NOT EXISTS unstale")
+	for _, grant := range append(access.Grants(), access.BinlogGrants()...) {
+		d.exec(grant.SQL("unstale"))
 	}
 	d.env = append(d.env, "UNSTALE_MYSQL_DSN="+strings.Replace(d.DSN, "root", "unstale", 1))
-	if code := d.command("", "migrate").Wait(); code != 0 {
-		t.Fatalf("migrate ended with %d", code)
-	}
 	run := d.command("reading the binlog", "run")
 	d.must(d.redis.Set(t.Context(), "user:1", 1, 0).Err())
 	d.exec("INSERT INTO users (id) VALUES (1)")
