@@ -1,7 +1,6 @@
 package consumer
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/unstale/unstale/internal/shards"
@@ -13,29 +12,15 @@ import (
 // together with the deletes, so whatever mark a new master has is where that
 // master's data had got to, and the consumer reads again from there.
 
-// mark is the value of one partition's field in a master's mark key.
-type mark struct {
-	topicID string
-	share   string // the master's slots; a mark that came with a slot says nothing of the others
-	offset  int64
-}
-
-func (m mark) String() string { return fmt.Sprintf("%s %s %d", m.topicID, m.share, m.offset) }
-
-func (p *partition) markOn(master shards.Master) (m mark, ok bool) {
-	_, err := fmt.Sscan(master.Marks[p.String()], &m.topicID, &m.share, &m.offset)
-	return m, err == nil
-}
-
 // markedOnAll returns the lowest mark, if every master has one that counts.
 func (p *partition) markedOnAll(layout shards.Layout) (int64, bool) {
 	lowest := int64(endless)
 	for _, master := range layout {
-		m, ok := p.markOn(master)
-		if !ok || m.topicID != p.topicID || m.share != master.Share() {
+		m, ok := master.MarkOf(p.String())
+		if !ok || m.TopicID != p.topicID || m.Share != master.Share() {
 			return 0, false
 		}
-		lowest = min(lowest, m.offset)
+		lowest = min(lowest, m.Offset)
 	}
 	return lowest, true
 }
@@ -55,7 +40,7 @@ func (c *Consumer) marks(master shards.Master) map[string]string {
 	for _, p := range c.gen.partitions {
 		p.mu.Lock()
 		if at := p.checkpoint(); slices.Contains(at.Masters, master.History) {
-			marks[p.String()] = mark{at.Topic, share, at.Offset}.String()
+			marks[p.String()] = shards.Mark{TopicID: at.Topic, Share: share, Offset: at.Offset}.String()
 		}
 		p.mu.Unlock()
 	}
@@ -95,12 +80,12 @@ func (p *partition) reconcile(layout shards.Layout) {
 		if master.History == "" || slices.Contains(p.masters, master.History) || begun && !lost {
 			continue
 		}
-		switch m, ok := p.markOn(master); {
-		case ok && m.topicID != p.g.cluster.Topics[p.Topic].ID:
-			p.topicID = m.topicID // the commit then tells the next generation of the gap
+		switch m, ok := master.MarkOf(p.String()); {
+		case ok && m.TopicID != p.g.cluster.Topics[p.Topic].ID:
+			p.topicID = m.TopicID // the commit then tells the next generation of the gap
 			p.g.end()
-		case ok && m.share == master.Share():
-			from = min(from, m.offset)
+		case ok && m.Share == master.Share():
+			from = min(from, m.Offset)
 		case lost && !master.Clean:
 			from = 0
 		}

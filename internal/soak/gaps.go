@@ -128,9 +128,7 @@ func (r *rig) snapshot(ctx context.Context) error {
 		layout, surveyErr := r.redis.survey(ctx)
 		for _, master := range layout {
 			for _, x := range extents {
-				var topic, share string
-				var offset int64
-				if _, err := fmt.Sscan(master.Marks[x.String()], &topic, &share, &offset); err != nil || offset < x.End {
+				if mark, ok := master.MarkOf(x.String()); !ok || mark.Offset < x.End {
 					return fmt.Errorf("the mark of %s on %s is behind", x, master.Addr)
 				}
 			}

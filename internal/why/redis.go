@@ -105,10 +105,8 @@ func holdsOn(at checkpoint.Checkpoint, m shards.Master) bool {
 
 // undid reports whether m's mark shows that its data is from before the record was applied.
 func undid(m shards.Master, h hit) bool {
-	var topic, share string
-	var offset int64
-	_, err := fmt.Sscan(m.Marks[h.String()], &topic, &share, &offset)
-	return err == nil && offset <= h.offset
+	mark, ok := m.MarkOf(h.String())
+	return ok && mark.Offset <= h.offset
 }
 
 // troubleSpares reports whether a consumer's trouble with Redis is known to lie elsewhere than in the queue that deletes key.
