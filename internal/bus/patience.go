@@ -37,3 +37,9 @@ func (b *Bus) SendTwice(ctx context.Context, log *slog.Logger, records []Record)
 	}
 	return g.Wait()
 }
+
+// Expired is true a moment before ctx.Err is set, when a socket's copy of the deadline has already passed.
+func Expired(ctx context.Context) bool {
+	deadline, ok := ctx.Deadline()
+	return ctx.Err() != nil || ok && !time.Now().Before(deadline)
+}

@@ -229,6 +229,7 @@ func TestDoctorChecksReplicasAndTheBinlog(t *testing.T) {
 	replica := testservers.NewMySQLReplica(t, primary, testservers.MySQLOptions{})
 	s, _ := newSite(t, "UNSTALE_MYSQL_DSN="+primary.DSN())
 	s.with("UNSTALE_MYSQL_DSN="+replica.DSN()).diagnosed(1, "", "mysql * problem*read-only")
+	s.with("UNSTALE_MYSQL_REPLICAS="+primary.DSN()).diagnosed(0, "--no-canary", "replica * warning*the primary itself")
 	listed := s.with("UNSTALE_MYSQL_REPLICAS=" + replica.DSN())
 	listed.diagnosed(0, "", "replica * ok []: a heartbeat arrived")
 	testservers.Must(t, replica.PauseApplier())

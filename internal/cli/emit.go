@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -114,8 +116,12 @@ func (a *app) emit(ctx context.Context, o emitOptions, args []string) error {
 			return fmt.Errorf("%w\nnothing was sent", err)
 		}
 	}
-	sent := 0
+	sent, starred := 0, false
 	in.send = func(targets []string) error {
+		if !starred && slices.ContainsFunc(targets, func(target string) bool { return strings.HasSuffix(target, "*") }) {
+			starred = true
+			a.log.Warn("a * is literal, not a pattern; to delete every key that begins with some text, give that text without the * and with --prefix")
+		}
 		err := b.SendTwice(ctx, a.log, receipt.Record().Holding(o.event(targets)))
 		if err == nil {
 			sent += len(targets)

@@ -111,3 +111,13 @@ func TestAckSettlesOnlyItsGroupsGaps(t *testing.T) {
 	sh.expect(0, "status --group east --json", `"ok":true`, "1 malformed")
 	sh.expect(1, "status --group west --json", `"ok":false`)
 }
+
+func TestEmitSaysThatAStarIsNoPattern(t *testing.T) {
+	_, brokers, _ := testservers.All(t)
+	kafka := shell{t, []string{"UNSTALE_KAFKA_BROKERS=" + strings.Join(brokers, ","), "UNSTALE_TOPIC_PREFIX=" + testservers.Name(t)}}
+	kafka.expect(0, "migrate")
+	kafka.expect(0, "emit shop:*", "sent 1 key", "not a pattern")
+	if said := kafka.expect(0, "emit --prefix shop:"); strings.Contains(said, "pattern") {
+		t.Errorf("a plain prefix gets a warning:\n%s", said)
+	}
+}

@@ -121,7 +121,7 @@ func (e *exam) patiently(ctx context.Context, op func(context.Context) error) er
 	last := fmt.Errorf("no answer within %v", e.Timeout)
 	if retry.New(quiet(), "").Do(ctx, func() error {
 		err := op(ctx)
-		if err != nil && !expired(ctx) {
+		if err != nil && !bus.Expired(ctx) {
 			last = err
 		}
 		return err
@@ -129,12 +129,6 @@ func (e *exam) patiently(ctx context.Context, op func(context.Context) error) er
 		return nil
 	}
 	return last
-}
-
-// expired is true a moment before ctx.Err is set, when a socket's copy of the deadline has already passed.
-func expired(ctx context.Context) bool {
-	deadline, _ := ctx.Deadline()
-	return ctx.Err() != nil || !time.Now().Before(deadline)
 }
 
 const unreachable = "start the server, or correct its address and open the network to it"

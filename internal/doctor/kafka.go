@@ -33,6 +33,7 @@ func (e *exam) checkKafka(ctx context.Context) []Finding {
 	}
 	for _, topic := range b.All() {
 		if err := cluster.Need(topic); err != nil {
+			f.subject = topic
 			f.judge("topics", err, "", "")
 		}
 	}

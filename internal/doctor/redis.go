@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/unstale/unstale/internal/bus"
 	"github.com/unstale/unstale/internal/shards"
 )
 
@@ -26,7 +27,7 @@ func (e *exam) checkRedis(ctx context.Context) []Finding {
 	surveyor := shards.Surveyor{Deployment: *e.Redis, MarkName: e.Group}
 	var layout shards.Layout
 	_ = e.patiently(ctx, func(ctx context.Context) error { // each master has its own error
-		if now := surveyor.Survey(ctx); layout == nil || !expired(ctx) {
+		if now := surveyor.Survey(ctx); layout == nil || !bus.Expired(ctx) {
 			layout = now
 		}
 		return layout.Err()

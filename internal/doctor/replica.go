@@ -24,6 +24,9 @@ func (e *exam) checkReplica(ctx context.Context, primary *source, primaryDSN, ds
 	case err != nil:
 		f.judge("replica", err, "", unreachable)
 		return f.list
+	case server.String() == primary.String():
+		f.add("replica", Warning, "it is the primary itself, and so guards no reader of a replica", "list the replicas that readers refill from, each by its own address")
+		return f.list
 	case !primary.usable:
 		f.add("replica", Skipped, "it answers, but no heartbeat can be written on its primary", "")
 		return f.list

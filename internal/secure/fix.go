@@ -11,7 +11,10 @@ import (
 
 // Fix says how to cure a TLS error that comes of a wrong set-up, and is empty for any other error.
 func Fix(err error) string {
-	if _, ok := errors.AsType[x509.HostnameError](err); ok {
+	if e, ok := errors.AsType[x509.HostnameError](err); ok {
+		if len(e.Certificate.DNSNames)+len(e.Certificate.IPAddresses) == 0 {
+			return "the server's certificate names no host: issue it one with a subject alternative name"
+		}
 		return "connect by a name that the server's certificate has, or give that name as the TLS server name"
 	}
 	if e, ok := errors.AsType[x509.CertificateInvalidError](err); ok && e.Reason == x509.Expired {

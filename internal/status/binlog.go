@@ -54,7 +54,7 @@ func LookAtBinlog(ctx context.Context, dsn string, specs []rules.Spec, b *bus.Bu
 		}
 		if first == nil {
 			if !led || watch(ctx, moved) == Stuck {
-				stage.note(Alarm, "there are rules but no checkpoint, so no change is being invalidated")
+				stage.note(Alarm, "there are rules but no checkpoint, so no change is being invalidated: start `unstale run` or `unstale binlog`")
 			}
 		} else if n, exact := first.Behind(head); n > 0 {
 			age := max(time.Since(first.Time), 0)

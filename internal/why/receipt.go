@@ -62,7 +62,7 @@ func (r *Receipt) Await(ctx context.Context, timeout time.Duration) error {
 			return err
 		case err == nil:
 			cause = held
-		case limited.Err() == nil:
+		case !bus.Expired(limited):
 			cause = oneLine(err)
 		}
 		if retry.Sleep(limited, pollInterval) {
