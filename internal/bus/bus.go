@@ -122,12 +122,12 @@ func Open(cfg Config) (*Bus, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &Bus{Topics: topics, cfg: cfg, sockets: newSockets(), turns: map[string]*atomic.Uint32{}}
+	b := &Bus{Topics: topics, cfg: cfg, sockets: newSockets(cfg.TLS), turns: map[string]*atomic.Uint32{}}
 	for _, topic := range topics.All() {
 		b.turns[topic] = new(atomic.Uint32)
 	}
 	b.transport = &kafka.Transport{
-		Dial:           b.dial,
+		Dial:           b.sockets.dial,
 		DialTimeout:    dialTimeout,
 		MetadataTTL:    2 * time.Second, // only this timer, never an error, makes kafka-go look for a new leader
 		MetadataTopics: topics.All(),

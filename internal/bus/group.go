@@ -32,12 +32,12 @@ func (g Generation) Commit(ctx context.Context, commits map[Partition]Commit) er
 // error. It calls work for each generation; when work returns nil early, the
 // group rebalances. Each time it joins, it tells the other members announce's result.
 func (b *Bus) Join(ctx context.Context, group string, announce func() []byte, work func(context.Context, Generation) error) error {
-	sockets := newSockets()
+	sockets := newSockets(b.cfg.TLS)
 	defer sockets.close()
 	cg, err := kafka.NewConsumerGroup(kafka.ConsumerGroupConfig{
 		ID:                group,
 		Brokers:           b.brokers(),
-		Dialer:            &kafka.Dialer{ClientID: clientID, DialFunc: sockets.dial, Timeout: dialTimeout, TLS: b.cfg.TLS, SASLMechanism: b.cfg.SASL},
+		Dialer:            &kafka.Dialer{ClientID: clientID, DialFunc: sockets.dial, Timeout: dialTimeout, SASLMechanism: b.cfg.SASL},
 		Topics:            []string{b.Deletes, b.Delayed},
 		GroupBalancers:    []kafka.GroupBalancer{balancer{announce: announce}},
 		HeartbeatInterval: 500 * time.Millisecond,

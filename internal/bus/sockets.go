@@ -12,16 +12,17 @@ import (
 // sockets dials connections that can all be ended at once. kafka-go has no
 // way to abandon a request to a broker that does not answer.
 type sockets struct {
+	tls   *tls.Config
 	open  context.Context
 	close context.CancelFunc
 }
 
-func newSockets() *sockets {
+func newSockets(config *tls.Config) *sockets {
 	ctx, cancel := context.WithCancel(context.Background())
-	return &sockets{ctx, cancel}
+	return &sockets{config, ctx, cancel}
 }
 
-func (s *sockets) dial(ctx context.Context, network, addr string) (net.Conn, error) {
+func (s *sockets) connect(ctx context.Context, network, addr string) (net.Conn, error) {
 	if s.open.Err() != nil {
 		return nil, net.ErrClosed
 	}
@@ -33,12 +34,12 @@ func (s *sockets) dial(ctx context.Context, network, addr string) (net.Conn, err
 }
 
 // dial makes the TLS handshake itself. Left to kafka-go, a broker without TLS would look like one that wants it.
-func (b *Bus) dial(ctx context.Context, network, addr string) (net.Conn, error) {
-	conn, err := b.sockets.dial(ctx, network, addr)
-	if err != nil || b.cfg.TLS == nil {
+func (s *sockets) dial(ctx context.Context, network, addr string) (net.Conn, error) {
+	conn, err := s.connect(ctx, network, addr)
+	if err != nil || s.tls == nil {
 		return conn, err
 	}
-	config := b.cfg.TLS.Clone()
+	config := s.tls.Clone()
 	if config.ServerName == "" {
 		config.ServerName, _, _ = net.SplitHostPort(addr) // it was dialled
 	}
