@@ -18,8 +18,8 @@ const (
 	// At the end of a generation, what is in flight has finishTimeout, and then the last commit has commitTimeout.
 	finishTimeout = 500 * time.Millisecond
 	commitTimeout = 2 * time.Second
-	// maxDisputes outlasts the moment after a Redis restart in which only some members have seen it.
-	maxDisputes = 3
+	// maxDisputes outlasts the moment after a Redis restart or failover in which only some members have seen it.
+	maxDisputes = 5
 )
 
 // generation is this consumer's work between two rebalances. Anything that
@@ -118,11 +118,11 @@ func (g *generation) prepare() (ready bool, err error) {
 	}
 	g.mu.Lock()
 	conflict := g.member.conflict(g.cfg.Group, g.Member, members)
-	if g.member.disputes++; conflict == nil {
+	if g.member.Disputes++; conflict == nil {
 		g.unchecked = len(g.member.Histories) == 0
-		g.member.disputes, g.member.Accepted = 0, g.member.Accepted || !g.unchecked
+		g.member.Disputes, g.member.Accepted = 0, g.member.Accepted || !g.unchecked
 	}
-	disputes := g.member.disputes
+	disputes := g.member.Disputes
 	g.firstStart = len(g.commits) == 0 && !marked(g.layout)
 	g.mu.Unlock()
 	if disputes >= maxDisputes {

@@ -28,8 +28,9 @@ type membership struct {
 	// Accepted is true once the member has worked in the group. It and then Since rank the members.
 	Accepted bool  `json:"accepted"`
 	Since    int64 `json:"since"`
-
-	disputes int
+	// Disputes counts the joins in a row that ended in a conflict. Kafka has the others join again, and so
+	// tell what they see by now, only if a member announces something new.
+	Disputes int `json:"disputes"`
 }
 
 func (m *membership) describe(redis shards.Deployment, layout shards.Layout) {

@@ -107,6 +107,29 @@ func TestConsumerOfSameRedisUnderAnotherNameIsAccepted(t *testing.T) {
 	p.requireNoGapAfter("a member joined")
 }
 
+func TestNewcomerThatSeesAFailoverFirstIsAccepted(t *testing.T) {
+	t.Parallel()
+	// The member has only some seconds to follow, which a busy machine may take from it.
+	for range 5 {
+		old := testservers.NewRedis(t, testservers.RedisOptions{})
+		promoted, name := testservers.NewRedisReplica(t, old, testservers.RedisOptions{}), testservers.NewProxy(t, old.Addr())
+		p := newPipeline(t, setup{redisURL: "redis://" + name.Addr()})
+		member := p.startConsumer()
+		member.awaitReady()
+		p.must(promoted.Do("replicaof", "no", "one").Err())
+		joins := strings.Count(member.log(), "consuming")
+		newcomer := p.start("consume", "--redis-url", promoted.URL())
+		member.await("it has told the newcomer of the old master", func() bool { return strings.Count(member.log(), "consuming") > joins })
+		name.Retarget(promoted.Addr())
+		name.Drop()
+		p.await("the newcomer is accepted or ends", func() bool { return strings.Contains(newcomer.Log(), "consuming") || !newcomer.Running() })
+		if newcomer.Running() {
+			return
+		}
+	}
+	t.Error("it was refused each time")
+}
+
 func TestMemberWhoseAddressMovesToAnotherRedisIsRefused(t *testing.T) {
 	t.Parallel()
 	own := testservers.NewRedis(t, testservers.RedisOptions{})
