@@ -16,7 +16,7 @@ func RedisRules(prefixes []string) []string {
 		marks    = "+hgetall +hset"
 		canaries = "+set"
 		filters  = "+eval +evalsha +time +hget +hmget +hdel +getrange +bitfield"
-		anyKey   = "+unlink +exists +pttl +object|idletime"
+		anyKey   = "+unlink +exists +pttl"
 	)
 	patterns := []string{"~*"}
 	if len(prefixes) > 0 {

@@ -21,7 +21,7 @@ func trial(rule, key string) (words []any) {
 	arguments := map[string]string{
 		"+select": "x", "+scan": "x", "+eval": "x x", "+evalsha": "x x", "+hset": "KEY x x x", "+set": "KEY x x",
 		"+hget": "KEY x", "+hmget": "KEY x", "+hdel": "KEY x", "+getrange": "KEY 0 0",
-		"+hgetall": "KEY", "+bitfield": "KEY", "+unlink": "KEY", "+exists": "KEY", "+pttl": "KEY", "+object|idletime": "KEY",
+		"+hgetall": "KEY", "+bitfield": "KEY", "+unlink": "KEY", "+exists": "KEY", "+pttl": "KEY",
 	}[rule]
 	for word := range strings.FieldsSeq(strings.ReplaceAll(rule[1:], "|", " ") + " " + strings.Replace(arguments, "KEY", key, 1)) {
 		words = append(words, word)

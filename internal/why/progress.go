@@ -48,8 +48,6 @@ func (q *inquiry) progressOf(h hit) progress {
 		return overtaken
 	case paused || h.By != ByKey || hold == checkpoint.HeldByParking || hold == checkpoint.HeldByRepair:
 		return waiting // this record may be the very one that is held
-	case q.Redis != nil && q.Redis.idle > time.Since(h.at)+clockSlack:
-		return waiting // nobody has filled it since
 	}
 	return unsure
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -19,8 +18,6 @@ type Cached struct {
 	Present bool   `json:"present"`
 	// TTLSeconds is zero for a key that does not expire.
 	TTLSeconds float64 `json:"ttl_seconds,omitzero"`
-	// idle is how long nobody has read or written it, or zero if Redis does not tell.
-	idle time.Duration
 }
 
 // cacheLook is the masters of the Redis that the settings name.
@@ -91,11 +88,7 @@ func (q *inquiry) askRedis(ctx context.Context) (*Cached, error) {
 	if err != nil {
 		return nil, err
 	}
-	cached := &Cached{Master: m.Addr, Present: millis[0] != noKey, TTLSeconds: float64(max(millis[0], 0)) / 1000}
-	if client, err := q.cache.clients.At(m.Addr); err == nil && cached.Present {
-		cached.idle = client.ObjectIdleTime(ctx, q.key).Val() // an LFU policy or an ACL refuses it
-	}
-	return cached, nil
+	return &Cached{Master: m.Addr, Present: millis[0] != noKey, TTLSeconds: float64(max(millis[0], 0)) / 1000}, nil
 }
 
 // holdsOn reports whether the deletes below a commit are true of m, or that cannot be told.
