@@ -40,7 +40,7 @@ func (m *primaries) promote() {
 }
 
 func (m *primaries) switchOver() {
-	testservers.Must(m.t, m.primary.Exec("SET GLOBAL super_read_only = ON"))
+	testservers.Must(m.t, m.primary.Exec("SET GLOBAL read_only = ON /*!80000 , super_read_only = ON */")) // MariaDB has only the first
 	testservers.Must(m.t, m.replica.CatchUp(m.primary))
 	m.promote()
 }
