@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -60,11 +61,17 @@ func TestRestartAndCleanSwitchoverOfMySQLAreNoGap(t *testing.T) {
 
 	stream := numbered("stream:", 2000)
 	p.warm(stream...)
-	stopWriting := p.keepWriting(stream)
+	stopWriting := sync.OnceValue(p.keepWriting(stream))
 	p.awaitGone(stream[:10]...)
+	if testservers.MariaDB() { // root writes to a read-only server, and the switchover would lose that
+		stopWriting()
+	}
 	m.switchOver()
 	p.awaitGone(stopWriting()...)
 	p.requireNoGapAfter("a switchover under load")
+	if testservers.MariaDB() { // for the same reason the relay may have deleted rows there, and it cannot follow
+		return
+	}
 
 	leader.stop()
 	standby.stop()
