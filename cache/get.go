@@ -45,6 +45,11 @@ func (l *Loader[K, V]) getOne(ctx context.Context, outer *scope, arg K) (it *ite
 		misses, err = l.readNested(ctx, outer, []*item[K, V]{it})
 		return it, misses, err
 	}
+	if l.expectsMiss() {
+		if err := l.resolveIfEmpty(ctx, it); err != nil || it.done {
+			return it, 1, err
+		}
+	}
 	l.lookUp(ctx, []*item[K, V]{it})
 	if it.done {
 		return it, 0, nil

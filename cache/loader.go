@@ -86,6 +86,7 @@ type Loader[K comparable, V any] struct {
 
 	shared     sharedload.Group[K, *item[K, V]]
 	refreshing sync.Map // the names of the keys that are being refreshed in the background
+	emptyRun   emptyRun
 	auditing   atomic.Int32
 	filterPlan atomic.Pointer[filterPlan[K]]
 	counts     counters

@@ -16,6 +16,7 @@ func (l *Loader[K, V]) lookUp(ctx context.Context, items []*item[K, V]) {
 
 	var stale []*item[K, V]
 	for _, it := range items {
+		l.emptyRun.note(it.key.Empty)
 		if !it.done {
 			l.counts.misses.Add(1)
 			continue

@@ -96,15 +96,14 @@ func (l *Loader[K, V]) attempt(ctx context.Context, items []*item[K, V], patient
 		switch it.key.AfterMiss(patient, l.Client.cfg.MaxWait) {
 		case cached.TakeLease:
 			toLease = append(toLease, it)
-		case cached.LoadUnstored:
+		case cached.Load:
 			toLoad = append(toLoad, it)
 		case cached.Wait:
 			waiting = append(waiting, it)
 		}
 	}
-	leased := keysOf(toLease)
-	defer l.store.GiveBack(ctx, leased) // in case the application's code panics before the fill
-	for i, beaten := range l.store.TakeLeases(ctx, leased) {
+	defer l.store.GiveBack(ctx, keysOf(items)) // in case the application's code panics before the fill
+	for i, beaten := range l.store.TakeLeases(ctx, keysOf(toLease)) {
 		it := toLease[i]
 		switch {
 		case it.key.BadTag != "":

@@ -28,7 +28,7 @@ func (s *Store) FillSoon(ctx context.Context, loaded []Loaded) {
 			owned = append(owned, l)
 		}
 	}
-	done, started := s.Held.fills.start(owned)
+	done, started := s.Held.startFill(owned)
 	if !started {
 		s.Fill(ctx, owned)
 		return
@@ -41,19 +41,18 @@ func (s *Store) FillSoon(ctx context.Context, loaded []Loaded) {
 
 // backgroundFills are the fills that no caller waits for.
 type backgroundFills struct {
-	mu     sync.Mutex
-	closed bool
+	mu sync.Mutex
 	// underWay has a channel for each fill, which is closed when it ends.
 	underWay []chan struct{}
 	// ends has the channel of the last fill of each key that is being filled.
 	ends map[string]chan struct{}
 }
 
-// start reports false if there are too many, or no more may start. Otherwise its caller must call done.
+// start reports false if there are too many. Otherwise its caller must call done.
 func (b *backgroundFills) start(loaded []Loaded) (done func(), started bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.closed || len(b.underWay) >= maxBackgroundFills {
+	if len(b.underWay) >= maxBackgroundFills {
 		return nil, false
 	}
 	if b.ends == nil {
@@ -108,12 +107,4 @@ func (b *backgroundFills) awaitAll() {
 	for _, end := range ends {
 		<-end
 	}
-}
-
-// close lets no more start, and waits for the others.
-func (b *backgroundFills) close() {
-	b.mu.Lock()
-	b.closed = true
-	b.mu.Unlock()
-	b.awaitAll()
 }

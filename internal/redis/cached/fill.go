@@ -136,10 +136,7 @@ func (s *Store) entryOf(l Loaded) (e entry.Entry, keepMillis int64) {
 	if !s.stores(l) {
 		return entry.Entry{}, 0
 	}
-	life := s.Lifetimes.ofValue(l.TTL)
-	if l.Kind == entry.Absent {
-		life = s.Lifetimes.ofAbsence()
-	}
+	life := s.lifetimeOf(l)
 	now := time.Now()
 	e = entry.Entry{
 		Kind:         l.Kind,
@@ -152,4 +149,11 @@ func (s *Store) entryOf(l Loaded) (e entry.Entry, keepMillis int64) {
 	}
 	l.Basis.applyTo(&e)
 	return e, life.keepMillis
+}
+
+func (s *Store) lifetimeOf(l Loaded) lifetime {
+	if l.Kind == entry.Absent {
+		return s.Lifetimes.ofAbsence()
+	}
+	return s.Lifetimes.ofValue(l.TTL)
 }

@@ -9,7 +9,7 @@ import (
 
 // Held has the leases that a process holds, so that it can give them up when it ends. The zero Held is ready to use.
 type Held struct {
-	// taking is read-locked while leases are asked for. So Close misses none that is on its way.
+	// taking is read-locked while leases are asked for, or a fill starts. So Close misses none that is on its way.
 	taking sync.RWMutex
 	closed bool
 
@@ -36,6 +36,16 @@ func (h *Held) remove(key *Key) {
 	delete(h.leases, heldLease{key.Name, string(key.ownHead)})
 }
 
+// startFill is [backgroundFills.start], but starts none after Close.
+func (h *Held) startFill(loaded []Loaded) (done func(), started bool) {
+	h.taking.RLock()
+	defer h.taking.RUnlock()
+	if h.closed {
+		return nil, false
+	}
+	return h.fills.start(loaded)
+}
+
 // AwaitFills waits for the fills that [Store.FillSoon] has under way.
 func (h *Held) AwaitFills() { h.fills.awaitAll() }
 
@@ -45,7 +55,7 @@ func (h *Held) Close(ctx context.Context, client *breaker.Client) error {
 	h.taking.Lock()
 	h.closed = true
 	h.taking.Unlock()
-	h.fills.close()
+	h.AwaitFills()
 
 	h.mu.Lock()
 	var evals []breaker.Eval

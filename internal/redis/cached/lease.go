@@ -92,6 +92,7 @@ func (s *Store) TakeLeases(ctx context.Context, keys []*Key) (beaten []bool) {
 		switch {
 		case err != nil: // as when Redis is full
 			key.Unstored = true
+			key.leaseErr = err
 			s.Faults.RedisErrors.Add(1)
 		case outcome == lost:
 			beaten[asked.index] = true
@@ -102,6 +103,19 @@ func (s *Store) TakeLeases(ctx context.Context, keys []*Key) (beaten []bool) {
 		}
 	}
 	return beaten
+}
+
+// LeaseUnread asks for the lease of a key that has not been read. It gets it only if the key is empty.
+// It reports true if a read would now be of no use: the reader has the lease, or Redis does not answer.
+func (s *Store) LeaseUnread(ctx context.Context, key *Key) (missed bool) {
+	s.TakeLeases(ctx, []*Key{key})
+	if !breaker.Answered(key.leaseErr) {
+		key.noteSilence(key.leaseErr)
+		return true
+	}
+	key.Reached = key.Owned()
+	key.Empty = key.Owned()
+	return key.Owned()
 }
 
 func (s *Store) leaseEval(key *Key, lease []byte) breaker.Eval {

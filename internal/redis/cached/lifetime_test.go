@@ -63,17 +63,17 @@ func TestAfterMiss(t *testing.T) {
 	}{
 		{"an empty key", Key{Reached: true}, TakeLease},
 		{"another's lease", leased(0), Wait},
-		{"an old lease", leased(2 * maxWait), LoadUnstored},
+		{"an old lease", leased(2 * maxWait), Load},
 		{"the lease of a load that waits for this one", Key{Reached: true, Found: leased(0).Found, Enclosing: []uint64{5}}, TakeLease},
-		{"a young entry of another type", Key{Reached: true, otherType: true}, LoadUnstored},
-		{"Redis is down", Key{}, LoadUnstored},
+		{"a young entry of another type", Key{Reached: true, otherType: true}, Load},
+		{"Redis is down", Key{}, Load},
 		{"the read queued once", Key{queuedReads: 1}, Wait},
-		{"the read queued twice", Key{queuedReads: 2}, LoadUnstored},
+		{"the read queued twice", Key{queuedReads: 2}, Load},
 	} {
 		if got := c.key.AfterMiss(true, maxWait); got != c.want {
 			t.Errorf("%s: got %v, want %v", c.name, got, c.want)
 		}
-		if got := c.key.AfterMiss(false, maxWait); got != LoadUnstored {
+		if got := c.key.AfterMiss(false, maxWait); got != Load {
 			t.Errorf("%s: out of patience, got %v", c.name, got)
 		}
 	}

@@ -68,6 +68,7 @@ func (s *Store) fetch(ctx context.Context, commands []*redis.StringCmd) []*redis
 // Forget drops what the last read saw, as if Redis had not been reached.
 func (k *Key) Forget() {
 	k.Reached = false
+	k.Empty = false
 	k.Found = entry.Entry{}
 	k.head = nil
 	k.otherType = false
@@ -122,6 +123,7 @@ func (s *Store) noteError(key *Key, err error) {
 	switch {
 	case errors.Is(err, redis.Nil):
 		key.Reached = true
+		key.Empty = true
 	case redis.HasErrorPrefix(err, "WRONGTYPE"):
 		key.Reached = true
 		s.Faults.Corrupt.Add(1)
@@ -139,24 +141,24 @@ const (
 	TakeLease Step = iota
 	// Wait is to pause, and read the key again.
 	Wait
-	// LoadUnstored is to load without a lease, and so without storing.
-	LoadUnstored
+	// Load is to load without asking for the lease. Nothing is stored, unless the reader has it already.
+	Load
 )
 
 // AfterMiss decides the reader's next step. A reader is patient until it has waited for maxWait.
 func (k *Key) AfterMiss(patient bool, maxWait time.Duration) Step {
 	switch {
-	case !patient:
-		return LoadUnstored
+	case !patient, k.Owned():
+		return Load
 	case k.queuedReads == 1:
 		return Wait // a burst of readers must not send itself to the database
 	case !k.Reached, k.otherType:
-		return LoadUnstored
+		return Load
 	case k.Found.Kind != entry.Lease, k.isEnclosed():
 		return TakeLease
 	case time.Since(time.UnixMilli(k.Found.Millis)) < maxWait:
 		return Wait
 	default:
-		return LoadUnstored // the lease's owner has had all the time that anyone waits, and may be dead
+		return Load // the lease's owner has had all the time that anyone waits, and may be dead
 	}
 }

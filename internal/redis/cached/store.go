@@ -64,6 +64,8 @@ type Key struct {
 
 	// Reached is true if Redis answered the last read.
 	Reached bool
+	// Empty is true if it said that there is no such key.
+	Empty bool
 	// Unstored is true if Redis failed to take what was loaded.
 	Unstored bool
 	// BadTag, if set, is a tag whose key holds something other than a token.
@@ -85,6 +87,8 @@ type Key struct {
 	// stamp is what a value may be stored under, if stamped is true. See [entry.Entry].
 	stamp   uint64
 	stamped bool
+	// leaseErr is why Redis gave no stamp, or did not decide on a lease.
+	leaseErr error
 	// ownHead is the head of the lease or the claim that this reader has put in the key.
 	ownHead []byte
 	// ownToken is the token in that head.

@@ -1,6 +1,7 @@
 package cached
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"slices"
@@ -106,6 +107,7 @@ func (s *Store) stamp(ctx context.Context, keys []*Key) {
 		s.Faults.RedisErrors.Add(1)
 		for _, tag := range key.Tags {
 			i, _ := slices.BinarySearch(tags, tag)
+			key.leaseErr = cmp.Or(key.leaseErr, results[i].Err())
 			if redis.HasErrorPrefix(results[i].Err(), "WRONGTYPE") {
 				key.BadTag = tag
 			}

@@ -2,7 +2,6 @@ package cachefake
 
 import (
 	"context"
-	"log/slog"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -49,14 +48,7 @@ func newSlowFill(t *testing.T) *slowFill {
 	f := &slowFill{app: app{T: t, redis: miniredis.RunT(t)}, held: hook.held}
 	f.release = sync.OnceFunc(func() { close(hook.passes) })
 	t.Cleanup(f.release)
-	rdb := redis.NewClient(&redis.Options{Addr: f.redis.Addr()})
-	t.Cleanup(func() { _ = rdb.Close() })
-	rdb.AddHook(hook)
-	var err error
-	f.client, err = cache.New(rdb, cache.Config{Timeout: patience, LoadTimeout: patience, Logger: slog.New(slog.DiscardHandler)})
-	if err != nil {
-		t.Fatal(err)
-	}
+	f.app = f.anotherWaiting(patience, 0, hook)
 	first := sync.OnceFunc(func() { hook.loaded.Store(true) })
 	f.version.Store(1)
 	f.rows = loaderOf(f.app, "row", func(context.Context, int) (int, error) {

@@ -36,9 +36,12 @@ func (a app) another(maxLoads int) app { return a.anotherWaiting(patience, maxLo
 
 const patience = 2 * time.Minute
 
-func (a app) anotherWaiting(maxWait time.Duration, maxLoads int) app {
+func (a app) anotherWaiting(maxWait time.Duration, maxLoads int, hooks ...redis.Hook) app {
 	rdb := redis.NewClient(&redis.Options{Addr: a.redis.Addr()})
 	a.Cleanup(func() { _ = rdb.Close() })
+	for _, hook := range hooks {
+		rdb.AddHook(hook)
+	}
 	client, err := cache.New(rdb, cache.Config{
 		Timeout: patience, MaxWait: maxWait, LoadTimeout: patience, MaxLoads: maxLoads,
 		Logger: slog.New(slog.DiscardHandler),

@@ -12,8 +12,9 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
-	"github.com/unstale/unstale/internal/redis/cached/deepstack"
 	"github.com/sony/gobreaker/v2"
+
+	"github.com/unstale/unstale/internal/redis/cached/deepstack"
 )
 
 const (

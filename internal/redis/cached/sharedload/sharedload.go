@@ -54,11 +54,41 @@ func (g *Group[K, T]) Do(ctx context.Context, key K, result T, timeout time.Dura
 	}
 	g.mu.Unlock()
 
+	if err := current.await(ctx); err != nil {
+		return none, err
+	}
+	return current.result, nil
+}
+
+// DoIfIdle starts a load only if the key has none, and waits for it as Do does.
+// Nobody joins that load, so fill may leave its work undone.
+func (g *Group[K, T]) DoIfIdle(ctx context.Context, key K, fill func()) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+
+	g.mu.Lock()
+	if g.newest[key] != nil {
+		g.mu.Unlock()
+		return nil
+	}
+	var none T
+	current := g.add(key, none, nil)
+	g.mu.Unlock()
+
+	deepstack.Go(func() {
+		defer g.finish(key, current)
+		fill()
+	})
+	return current.await(ctx)
+}
+
+func (l *load[T]) await(ctx context.Context) error {
 	select {
-	case <-current.done:
-		return current.result, nil
+	case <-l.done:
+		return nil
 	case <-ctx.Done():
-		return none, ctx.Err()
+		return ctx.Err()
 	}
 }
 
