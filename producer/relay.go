@@ -109,11 +109,7 @@ func (r *Relay) AddKey(ctx context.Context, key string) error {
 
 // lead relays for one term. The next starts with no memory of ids.
 func (r *Relay) lead(ctx context.Context, term leader.Term) error {
-	table, free, err := term.DB.Outbox(ctx, outboxtable.Name)
-	if err != nil {
-		return err
-	}
-	defer free()
+	table := term.DB.Outbox(outboxtable.Name)
 	deleteRows := table.Delete
 	table.Delete = func(ctx context.Context, rows []outboxtable.Run) error {
 		if err := term.BeforeDelete(ctx); err != nil {
@@ -132,6 +128,7 @@ func (r *Relay) lead(ctx context.Context, term leader.Term) error {
 		PollInterval: r.pollInterval,
 		Log:          r.log,
 		Stats:        &r.counts,
+		AwaitCommit:  term.AwaitCommit,
 		OnRead:       term.Witness,
 	})
 }

@@ -2,9 +2,8 @@ package mysql
 
 import (
 	"context"
-	"database/sql"
+	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -12,48 +11,66 @@ import (
 	"github.com/unstale/unstale/internal/mysql/outboxtable"
 )
 
-// commitWaiter waits inside MySQL for the GTID that the server's next commit will get. That needs no grant.
-type commitWaiter struct {
-	db   *DB
-	conn *sql.Conn
-	// next is that GTID. It is empty before the first wait, and MySQL does not wait for an empty set.
-	next string
+var errNoLeaseConn = errors.New("the lease has no connection")
+
+// AwaitCommit is an [outboxtable.AwaitFunc]. It waits inside MySQL for the GTID that the server's
+// next commit will get, which needs no grant. It uses the lease's connection, as that has nothing else to do.
+//
+// The end of ctx does not cut a wait short. That would close the connection, and give the lease up before the work has ended.
+func (l *Lease) AwaitCommit(ctx context.Context, limit time.Duration) (committed bool, err error) {
+	if err := l.takeTurn(ctx, limit); err != nil {
+		return false, err
+	}
+	defer l.turn.Release(1)
+	if l.conn == nil {
+		return false, errNoLeaseConn
+	}
+
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), limit+quickTimeout)
+	defer cancel()
+	return l.awaitCommit(ctx, limit)
 }
 
-// await is an [outboxtable.AwaitFunc].
-func (w *commitWaiter) await(ctx context.Context, limit time.Duration) (committed bool, err error) {
+// takeTurn gives up after limit, as a renewal that has to connect may take seconds.
+func (l *Lease) takeTurn(ctx context.Context, limit time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	return l.turn.Acquire(ctx, 1)
+}
+
+func (l *Lease) awaitCommit(ctx context.Context, limit time.Duration) (committed bool, err error) {
 	// MySQL reads the variables after the wait. If it did so before, the next wait would only end early.
+	// It does not wait for an empty set.
 	const query = "SELECT WAIT_FOR_EXECUTED_GTID_SET(?, ?), @@gtid_mode = 'ON' AND @@log_bin," +
 		" @@server_uuid, @@global.gtid_executed"
-	if w.next == "" {
+	awaited := l.nextGTID
+	if awaited == "" {
 		// The waits do no work, and must not fill the slow query log.
-		if _, err := w.conn.ExecContext(ctx, "SET long_query_time = GREATEST(@@long_query_time, 1)"); err != nil {
-			return false, w.explain(err)
+		if _, err := l.conn.ExecContext(ctx, "SET long_query_time = GREATEST(@@long_query_time, 1)"); err != nil {
+			return false, l.db.explainWait(err)
 		}
 	}
 	var timedOut, numbersCommits bool
 	var server, executed string
-	err = w.conn.QueryRowContext(ctx, query, w.next, limit.Seconds()).Scan(&timedOut, &numbersCommits, &server, &executed)
-	if slices.Contains([]uint16{errInterrupted, errTookTooLong, errShutdown}, Number(err)) {
-		return true, nil // the wait was cut short, and the poll shows what else has happened
-	}
+	err = l.conn.QueryRowContext(ctx, query, awaited, limit.Seconds()).Scan(&timedOut, &numbersCommits, &server, &executed)
 	if err != nil {
-		return false, w.explain(err)
+		return false, l.db.explainWait(err)
 	}
 	if !numbersCommits {
 		return false, fmt.Errorf("%w: it gives them no GTIDs", outboxtable.ErrCannotAwait)
 	}
-	awaited := w.next
-	w.next = nextGTID(server, executed)
-	return !timedOut || w.next != awaited, nil
+	l.nextGTID = nextGTID(server, executed)
+	return !timedOut || l.nextGTID != awaited, nil
 }
 
-// explain takes any other refusal to mean that the server cannot wait: it may be MariaDB, or have GTIDs turned off.
-func (w *commitWaiter) explain(err error) error {
-	if Number(err) != 0 {
-		return fmt.Errorf("%w: %w", outboxtable.ErrCannotAwait, err)
+// explainWait takes a refusal to mean that the server cannot wait: it may be MariaDB, or have GTIDs turned off.
+// A wait that was only cut short is no refusal.
+func (db *DB) explainWait(err error) error {
+	switch Number(err) {
+	case 0, errInterrupted, errTookTooLong, errShutdown, errSilentTooLong:
+		return db.explain(err)
 	}
-	return w.db.explain(err)
+	return fmt.Errorf("%w: %w", outboxtable.ErrCannotAwait, err)
 }
 
 // nextGTID returns the server's lowest GTID that is not in the set. MySQL gives that to the next commit.

@@ -26,6 +26,7 @@ const (
 	errStatementFormat   = 1665
 	errTookTooLong       = 3024 // for max_execution_time
 	errInsecure          = 3159
+	errSilentTooLong     = 4031 // for wait_timeout
 )
 
 // Number is that of the MySQL error in err, or 0.

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/unstale/unstale/retry"
 )
 
@@ -28,17 +30,28 @@ const (
 type Lease struct {
 	db   *DB
 	name string
+
+	// turn guards the rest. Renewals and waits for a commit take turns on the connection.
+	turn *semaphore.Weighted
 	conn *sql.Conn
+	// nextGTID is the one that the next wait is for. It is empty before a connection's first wait.
+	nextGTID string
 }
 
 // Lease returns the lease for a role in this database, not yet held.
 func (db *DB) Lease(role string) *Lease {
 	sum := sha256.Sum256([]byte(db.cfg.DBName)) // lock names are server-wide, and short
-	return &Lease{db: db, name: fmt.Sprintf("unstale.%s.%x", role, sum[:12])}
+	name := fmt.Sprintf("unstale.%s.%x", role, sum[:12])
+	return &Lease{db: db, name: name, turn: semaphore.NewWeighted(1)}
 }
 
 // Acquire takes or renews the lease. If another has it, Acquire waits for so many seconds.
 func (l *Lease) Acquire(ctx context.Context, waitSeconds int) (held bool, err error) {
+	if err := l.turn.Acquire(ctx, 1); err != nil {
+		return false, err
+	}
+	defer l.turn.Release(1)
+
 	ctx, cancel := context.WithTimeout(ctx, quickTimeout)
 	defer cancel()
 	held, err = l.lock(ctx, waitSeconds)
@@ -66,6 +79,7 @@ func (l *Lease) connect(ctx context.Context) error {
 		return err
 	}
 	l.conn = conn
+	l.nextGTID = ""
 	_, err = conn.ExecContext(ctx, "SET wait_timeout = "+leaseSeconds)
 	return err
 }
@@ -86,7 +100,7 @@ func (l *Lease) Keep(ctx context.Context) error {
 	return nil
 }
 
-// Release gives the lease up, by ending its connection.
+// Release gives the lease up, by ending its connection. No other call may be under way.
 func (l *Lease) Release() {
 	if l.conn == nil {
 		return

@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"errors"
 	"math"
-	"net"
 	"strconv"
 	"time"
 
@@ -17,78 +16,19 @@ import (
 // The epoch is a TIMESTAMP literal, as a plain string would be parsed anew for each row.
 const createdMicros = "IFNULL(TIMESTAMPDIFF(MICROSECOND,TIMESTAMP'1970-01-01 00:00:00',created_at),0)"
 
-// Outbox returns the outbox table of that name, and a function that frees its connection.
-func (db *DB) Outbox(ctx context.Context, name string) (outboxtable.Access, func(), error) {
-	polls, err := db.connectPolls(ctx)
-	if err != nil {
-		return outboxtable.Access{}, nil, err
-	}
-	read := db.reader(preparedQuery(polls.conn, name))
-	commits := &commitWaiter{db: db, conn: polls.conn}
-	table := outboxtable.Access{
-		Poll: func(ctx context.Context, ids []spans.Span, limit int, visit func(outboxtable.Row) error) error {
-			unwatched, done := polls.watch(ctx)
-			defer done()
-			return read(unwatched, ids, limit, visit)
-		},
-		AwaitCommit: func(ctx context.Context, limit time.Duration) (bool, error) {
-			unwatched, done := polls.watch(ctx)
-			defer done()
-			return commits.await(unwatched, limit)
-		},
+// Outbox returns the outbox table of that name.
+func (db *DB) Outbox(name string) outboxtable.Access {
+	return outboxtable.Access{
+		Poll:  db.reader(preparedQuery(db.pool, name)),
 		Sweep: db.reader(plainQuery(db.pool, name)),
 		ReadLarge: func(ctx context.Context, row outboxtable.Row, use func(outboxtable.Large) error) error {
 			return db.readLarge(ctx, name, row, use)
 		},
-		NextID: func(ctx context.Context) (uint64, error) { return db.nextID(ctx, polls.conn, name) },
+		NextID: func(ctx context.Context) (uint64, error) { return db.nextID(ctx, name) },
 		Delete: func(ctx context.Context, rows []outboxtable.Run) error {
 			return db.deleteRows(ctx, name, rows)
 		},
 	}
-	return table, polls.close, nil
-}
-
-// pollConn is a connection that only polls use. It has a pool of its own, to get at its socket.
-type pollConn struct {
-	pool *sql.DB
-	conn *sql.Conn
-	// hangUp closes the socket. It does nothing on a network that has its own dialer.
-	hangUp func()
-}
-
-func (db *DB) connectPolls(ctx context.Context) (*pollConn, error) {
-	p := &pollConn{hangUp: func() {}}
-	cfg := db.cfg.Clone()
-	if cfg.Net == "tcp" || cfg.Net == "unix" {
-		cfg.DialFunc = p.dial
-	}
-	p.pool = sql.OpenDB(connector{cfg})
-	conn, err := p.pool.Conn(ctx)
-	if err != nil {
-		return nil, errors.Join(db.explain(err), p.pool.Close())
-	}
-	p.conn = conn
-	return p, nil
-}
-
-func (p *pollConn) dial(ctx context.Context, network, addr string) (net.Conn, error) {
-	socket, err := new(net.Dialer).DialContext(ctx, network, addr)
-	if err != nil {
-		return nil, err
-	}
-	p.hangUp = func() { _ = socket.Close() }
-	return socket, nil
-}
-
-// watch closes the socket if ctx ends before done is called. It returns the context for a query.
-// database/sql and the driver would each wake a goroutine to watch ctx, and polls are too many for that.
-func (p *pollConn) watch(ctx context.Context) (unwatched context.Context, done func() bool) {
-	return context.WithoutCancel(ctx), context.AfterFunc(ctx, p.hangUp)
-}
-
-func (p *pollConn) close() {
-	_ = p.conn.Close()
-	_ = p.pool.Close()
 }
 
 // scanRows keeps each query of a scan, and so the snapshot that it holds, short.

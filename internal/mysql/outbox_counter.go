@@ -2,7 +2,6 @@ package mysql
 
 import (
 	"context"
-	"database/sql"
 	"regexp"
 	"strconv"
 )
@@ -11,9 +10,9 @@ var counterOption = regexp.MustCompile(`AUTO_INCREMENT=(\d+)`)
 
 // nextID returns a table's AUTO_INCREMENT counter, or 0 if the server does not show it.
 // It does not ask information_schema, whose answer may be a day old.
-func (db *DB) nextID(ctx context.Context, conn *sql.Conn, table string) (uint64, error) {
+func (db *DB) nextID(ctx context.Context, table string) (uint64, error) {
 	var name, definition string
-	err := conn.QueryRowContext(ctx, "SHOW CREATE TABLE "+table).Scan(&name, &definition)
+	err := db.pool.QueryRowContext(ctx, "SHOW CREATE TABLE "+table).Scan(&name, &definition)
 	if err != nil && Number(err) == 0 { // a refusal only costs speed
 		return 0, db.explain(err)
 	}

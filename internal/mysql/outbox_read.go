@@ -32,23 +32,32 @@ func plainQuery(pool *sql.DB, table string) queryFunc {
 	}
 }
 
-// preparedQuery prepares one statement for each shape. It sends text if the server has no statement to spare.
-func preparedQuery(conn *sql.Conn, table string) queryFunc {
-	statements := map[readShape]*sql.Stmt{} // nil where the server refused
-	return func(ctx context.Context, shape readShape, bounds []any) (*sql.Rows, error) {
-		statement, tried := statements[shape]
-		if !tried {
-			var err error
-			statement, err = conn.PrepareContext(ctx, shape.text(table))
-			if err != nil && Number(err) != errTooManyStatements {
+// preparedQuery prepares one statement for each shape. Once the server has had no statement to spare, it sends text.
+func preparedQuery(pool *sql.DB, table string) queryFunc {
+	statements := map[readShape]*sql.Stmt{}
+	prepared := func(ctx context.Context, shape readShape, bounds []any) (*sql.Rows, error) {
+		if statements[shape] == nil {
+			statement, err := pool.PrepareContext(ctx, shape.text(table))
+			if err != nil {
 				return nil, err
 			}
 			statements[shape] = statement
 		}
-		if statement == nil {
-			return conn.QueryContext(ctx, shape.text(table), bounds...)
+		return statements[shape].QueryContext(ctx, bounds...) // this prepares it again on a new connection
+	}
+
+	plain := plainQuery(pool, table)
+	refused := false
+	return func(ctx context.Context, shape readShape, bounds []any) (*sql.Rows, error) {
+		if refused {
+			return plain(ctx, shape, bounds)
 		}
-		return statement.QueryContext(ctx, bounds...)
+		rows, err := prepared(ctx, shape, bounds)
+		if Number(err) == errTooManyStatements {
+			refused = true
+			return plain(ctx, shape, bounds)
+		}
+		return rows, err
 	}
 }
 

@@ -29,12 +29,7 @@ func TestEachShapeOfPollIsPreparedOnce(t *testing.T) {
 		step{has: "PREPARE"}, step{has: one + "20"},
 		refuse("PREPARE", errTooManyStatements), step{has: "? OR id"}, step{has: "? OR id"},
 	)
-	conn, err := db.pool.Conn(t.Context())
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer conn.Close()
-	read := db.reader(preparedQuery(conn, "outbox"))
+	read := db.reader(preparedQuery(db.pool, "outbox"))
 	for _, shape := range []readShape{{1, 10}, {1, 10}, {1, 20}, {2, 10}, {2, 10}} {
 		if err := read(t.Context(), make([]spans.Span, shape.ranges), shape.limit, nil); err != nil {
 			t.Fatal(err)

@@ -145,11 +145,12 @@ func (t *trial) remove(ctx context.Context, what string, op func(context.Context
 
 // measure runs the relay and the consumer for as long as the plan takes.
 func (t *trial) measure(ctx context.Context, rig *Rig, plan Plan, step func(name string)) (result Result, err error) {
-	rows, free, err := t.relayDB.Outbox(ctx, t.outboxTable())
-	if err != nil {
+	lease := t.relayDB.Lease(t.name) // nobody else wants it, but a relay waits for commits on its connection
+	defer lease.Release()
+	if _, err := lease.Acquire(ctx, 0); err != nil {
 		return Result{}, err
 	}
-	defer free()
+	rows := t.relayDB.Outbox(t.outboxTable())
 	system := freezable(&rows)
 	system.Record = Rows(t.outboxTable())
 	system.Settle = Emptied(rig.DB, t.outboxTable())
@@ -160,11 +161,13 @@ func (t *trial) measure(ctx context.Context, rig *Rig, plan Plan, step func(name
 		PollInterval: t.on.PollInterval,
 		Log:          t.log,
 		Stats:        new(relay.Stats),
+		AwaitCommit:  lease.AwaitCommit,
 	}
 
 	ctx, stop := context.WithCancel(ctx)
 	g, ctx := errgroup.WithContext(ctx)
 	g.Go(func() error { return t.consumer.Run(ctx) })
+	g.Go(func() error { return lease.Keep(ctx) })
 	g.Go(func() error { return relay.Serve(ctx, relayConfig) })
 	g.Go(func() (err error) {
 		defer stop()

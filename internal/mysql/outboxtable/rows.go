@@ -38,20 +38,18 @@ type ReadLargeFunc func(ctx context.Context, row Row, use func(Large) error) err
 
 // AwaitFunc waits, for limit at most, until the server has a commit that it lacked at the end of the last call.
 // That may be a commit on any table. The first call does not wait, and reports one.
+// After an error other than [ErrCannotAwait], a later call may succeed.
 type AwaitFunc func(ctx context.Context, limit time.Duration) (committed bool, err error)
 
 // ErrCannotAwait is the error of an [AwaitFunc] on a server that cannot tell of commits.
 var ErrCannotAwait = errors.New("the server cannot tell of commits")
 
 // Access is what a relay may do with the table.
-// Poll, AwaitCommit and NextID are called from one goroutine, the others from any.
+// Poll is called from one goroutine, the others from any.
 type Access struct {
-	// Poll fails once its connection is lost, as the ids that follow may then start lower.
 	Poll      ReadFunc
 	Sweep     ReadFunc
 	ReadLarge ReadLargeFunc
-	// AwaitCommit is only a hint that a poll may find rows. It may be nil.
-	AwaitCommit AwaitFunc
 	// NextID is above every id that has been given out, also to rows that are deleted. It is 0 if that is unknown.
 	NextID func(ctx context.Context) (uint64, error)
 	// Delete removes exactly the named rows.

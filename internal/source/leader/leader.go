@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/unstale/unstale/internal/mysql"
+	"github.com/unstale/unstale/internal/mysql/outboxtable"
 	"github.com/unstale/unstale/internal/queue"
 	"github.com/unstale/unstale/retry"
 )
@@ -54,6 +55,8 @@ type Term struct {
 	Queue *queue.Queue
 	// Group is the role's [Group].
 	Group string
+	// AwaitCommit is the lease's [mysql.Lease.AwaitCommit].
+	AwaitCommit outboxtable.AwaitFunc
 	// Witness is to be called when invalidations have been read. It does not wait.
 	Witness func()
 	// BeforeDelete must return nil before published rows are deleted.

@@ -31,6 +31,7 @@ type primary interface {
 type lease interface {
 	Acquire(ctx context.Context, waitSeconds int) (held bool, err error)
 	Keep(ctx context.Context) error
+	AwaitCommit(ctx context.Context, limit time.Duration) (committed bool, err error)
 }
 
 // connections are all that one term uses of MySQL.

@@ -2,6 +2,7 @@ package leader
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"strings"
 	"sync"
@@ -93,6 +94,10 @@ func (f *fakeMySQL) Keep(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+func (*fakeMySQL) AwaitCommit(context.Context, time.Duration) (bool, error) {
+	return false, errors.ErrUnsupported
 }
 
 var (

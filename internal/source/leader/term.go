@@ -58,6 +58,7 @@ func (c *candidate) lead(ctx context.Context) error {
 		DB:           c.forWork,
 		Queue:        c.queue,
 		Group:        c.witness.group,
+		AwaitCommit:  c.lease.AwaitCommit,
 		Witness:      c.witness.prompt,
 		BeforeDelete: c.receipts.issue,
 		Loss:         c.witness.recentLoss(),

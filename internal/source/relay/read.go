@@ -25,7 +25,7 @@ const (
 // poll reads new rows, and at once again while there is a backlog.
 func (r *relay) poll(ctx context.Context) error {
 	var ids []spans.Span
-	waits := newWaiter(r.Table.AwaitCommit, r.PollInterval, r.Log)
+	waits := newWaiter(r.AwaitCommit, r.PollInterval, r.Log)
 	for r.deletes.awaitRoom(ctx) {
 		start := time.Now()
 		ids = r.ids.recent(ids[:0], start)
@@ -41,9 +41,7 @@ func (r *relay) poll(ctx context.Context) error {
 		if err := r.skipDeleted(ctx); err != nil {
 			return err
 		}
-		if err := waits.untilNextPoll(ctx); err != nil {
-			return fmt.Errorf("wait for a write to %s: %w", r.Name, err)
-		}
+		waits.untilNextPoll(ctx)
 	}
 	return nil
 }

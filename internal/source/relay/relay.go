@@ -26,7 +26,7 @@ type Stats struct {
 	Rows, Parked, Gaps atomic.Uint64
 }
 
-// Config is what [Serve] works with. Every field but OnRead is required.
+// Config is what [Serve] works with. Every field but the last two is required.
 type Config struct {
 	Table        outboxtable.Access
 	Name         string // of the table, as the origin of parked rows
@@ -34,6 +34,8 @@ type Config struct {
 	PollInterval time.Duration
 	Log          *slog.Logger
 	Stats        *Stats
+	// AwaitCommit, if set, gives the hint that a poll may find rows.
+	AwaitCommit outboxtable.AwaitFunc
 	// OnRead, if set, is called when new rows have been read, before they are published. It must not wait.
 	OnRead func()
 }

@@ -17,8 +17,8 @@ const (
 	awaitLimit = 250 * time.Millisecond
 	// spareWakes is how many commits in quick succession may each cause an empty poll, beyond the ration.
 	spareWakes = 8
-	// noisyFor is how long the clock then times the polls.
-	noisyFor = time.Second
+	// clockFor is how long the clock then times the polls. It does so after a failed wait too.
+	clockFor = time.Second
 	// maxUnannounced is how many finds in a row, each with no commit before it, show that waiting is of no use.
 	// That is so under Group Replication, and for writers with sql_log_bin=0.
 	maxUnannounced = 3
@@ -74,7 +74,7 @@ func (w *waiter) recordEmpty(start time.Time) {
 	}
 	w.emptyPolls.SetLimitAt(start, rate.Every(w.pace.ration()))
 	if !w.emptyPolls.AllowN(start, 1) {
-		w.clockUntil = start.Add(noisyFor)
+		w.clockUntil = start.Add(clockFor)
 	}
 }
 
@@ -94,21 +94,23 @@ func (w *waiter) recordRows(start time.Time) {
 }
 
 // untilNextPoll also returns when ctx ends.
-func (w *waiter) untilNextPoll(ctx context.Context) error {
+func (w *waiter) untilNextPoll(ctx context.Context) {
 	lastPoll := w.pace.lastPoll
 	if w.await == nil || lastPoll.Before(w.clockUntil) {
 		pause(ctx, time.Until(lastPoll.Add(w.pace.spacing())))
-		return nil
+		return
 	}
 	pause(ctx, time.Until(lastPoll.Add(w.pace.busySpacing())))
 
 	committed, err := w.await(ctx, awaitLimit)
-	if errors.Is(err, outboxtable.ErrCannotAwait) {
+	switch {
+	case errors.Is(err, outboxtable.ErrCannotAwait):
 		w.pollFromNowOn(err)
-		return nil
+	case err != nil:
+		w.clockUntil = time.Now().Add(clockFor) // the polls show whether MySQL is gone
+	default:
+		w.timedOut = !committed
 	}
-	w.timedOut = !committed
-	return err
 }
 
 func (w *waiter) pollFromNowOn(cause error) {

@@ -2,6 +2,7 @@ package relay
 
 import (
 	"context"
+	"io"
 	"log/slog"
 	"testing"
 	"testing/synctest"
@@ -16,6 +17,8 @@ type server struct {
 	rowEvery, otherEvery time.Duration
 	// unannounced is true if rows wake nobody, and refuses if the server cannot wait at all.
 	unannounced, refuses bool
+	// failsFor is how long every wait fails, from the start.
+	failsFor time.Duration
 
 	// roundTrip is what each statement takes.
 	roundTrip time.Duration
@@ -37,6 +40,9 @@ func (s *server) await(_ context.Context, limit time.Duration) (bool, error) {
 	defer time.Sleep(s.roundTrip)
 	if s.refuses {
 		return false, outboxtable.ErrCannotAwait
+	}
+	if time.Since(s.start) < s.failsFor {
+		return false, io.ErrUnexpectedEOF
 	}
 	untilCommit := time.Until(s.nextAfter(s.lastWait, s.otherEvery))
 	if !s.unannounced {
@@ -68,6 +74,8 @@ func TestTheRelayWaitsForCommitsWhereThatHelps(t *testing.T) {
 		"a noisy server":            {server{rowEvery: seldom, otherEvery: time.Millisecond}, 50, 10, interval},
 		"a distant server":          {server{rowEvery: interval, roundTrip: 2 * interval}, 20, 0, 2 * interval},
 		"rows without a GTID":       {server{rowEvery: seldom, unannounced: true}, 41, 0, interval},
+		"waits that always fail":    {server{rowEvery: seldom, failsFor: time.Hour}, 42, 1, interval},
+		"waits that fail at first":  {server{rowEvery: seldom, failsFor: 5 * time.Second}, 7, 5, 0},
 		"a server that cannot wait": {server{rowEvery: seldom, refuses: true}, 41, 0, interval},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -90,9 +98,7 @@ func TestTheRelayWaitsForCommitsWhereThatHelps(t *testing.T) {
 					lastPoll = time.Now()
 					time.Sleep(s.roundTrip)
 					w.record(lastPoll, found)
-					if err := w.untilNextPoll(t.Context()); err != nil {
-						t.Fatal(err)
-					}
+					w.untilNextPoll(t.Context())
 				}
 				if polls/seconds > c.mostPolls || s.waits/seconds > c.mostWaits || latest > c.latest {
 					t.Errorf("%d polls and %d waits a second, and a row waited for %v", polls/seconds, s.waits/seconds, latest)

@@ -24,8 +24,7 @@ func TestDeletingOutboxRowsWaitsForNoUncommittedInsert(t *testing.T) {
 			r.Must(outbox.AddSQL(t.Context(), open, "uncommitted"))
 		}
 		r.exec("ANALYZE TABLE unstale_outbox")
-		table, free, err := r.primary.Outbox(t.Context(), outbox.Table)
-		r.Must(err)
+		table := r.primary.Outbox(outbox.Table)
 		var rows []outboxtable.Run
 		r.Must(table.Poll(t.Context(), []spans.Span{{Last: math.MaxUint64}}, 2*n, func(row outboxtable.Row) error {
 			rows = append(rows, outboxtable.Run{Span: spans.Span{First: row.ID, Last: row.ID}, Created: row.Created})
@@ -34,7 +33,6 @@ func TestDeletingOutboxRowsWaitsForNoUncommittedInsert(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		err = table.Delete(ctx, rows)
 		cancel()
-		free()
 		r.Must(open.Commit())
 		if left := r.value("SELECT COUNT(*) FROM unstale_outbox"); err != nil || left != "2" {
 			t.Fatalf("of %d rows and 2 uncommitted, %s are left: %v", len(rows), left, err)

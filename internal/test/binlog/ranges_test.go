@@ -20,12 +20,8 @@ func TestOutboxReadsFindJustTheRowsInTheirRanges(t *testing.T) {
 	for _, id := range all {
 		r.exec(fmt.Sprintf("INSERT INTO unstale_outbox (id, created_at, cache_key) VALUES (%d, '1970-01-01 00:00:01.000002', '%[1]d')", id))
 	}
-	table, free, err := r.primary.Outbox(t.Context(), outbox.Table)
-	r.Must(err)
-	defer free()
-	starved, free, err := r.primary.Outbox(t.Context(), outbox.Table)
-	r.Must(err)
-	defer free()
+	table := r.primary.Outbox(outbox.Table)
+	starved := r.primary.Outbox(outbox.Table)
 	ranges := []spans.Span{
 		{First: 1, Last: 1},
 		{First: 3, Last: 4},

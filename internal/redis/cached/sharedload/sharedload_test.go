@@ -101,3 +101,20 @@ func TestLoadThatEndsItsGoroutineReleasesItsReaders(t *testing.T) {
 		}
 	})
 }
+
+func TestALoadForAnIdleKeyIsNeitherStartedBesideAnotherNorJoined(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var group Group[string, string]
+		release := make(chan struct{})
+		go func() { _ = group.DoIfIdle(t.Context(), "key", func() { <-release }) }()
+		synctest.Wait()
+
+		if err := group.DoIfIdle(t.Context(), "key", func() { t.Error("it began beside another load") }); err != nil {
+			t.Error(err)
+		}
+		time.AfterFunc(time.Millisecond, func() { close(release) })
+		if got, err := group.Do(t.Context(), "key", "own", timeout, func(bool) {}); got != "own" || err != nil {
+			t.Errorf("a reader got %q, %v", got, err)
+		}
+	})
+}
