@@ -6,8 +6,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"sync/atomic"
 
@@ -91,11 +89,11 @@ func startBinlog(ctx context.Context, t *trial) error {
 		return err
 	}
 	const rules = `binlog: {rules: [{table: outbox, keys: ["{cache_key}"]}]}`
-	file := filepath.Join(t.lab.dir, "rules.yaml")
-	if err := os.WriteFile(file, []byte(rules), 0o600); err != nil {
+	setting, err := t.writeConfig(rules)
+	if err != nil {
 		return err
 	}
-	return t.startWorkers("binlog", "UNSTALE_CONFIG="+file)
+	return t.startWorkers("binlog", setting)
 }
 
 // createWatchedTable has writers record their keys in the table that every reader of the binlog watches.

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"os"
 	"path/filepath"
 
 	"github.com/redis/go-redis/v9"
@@ -35,6 +36,12 @@ func startLocal(_ context.Context, t *trial) (err error) {
 	t.reader, err = t.unstale.Start("run")
 	t.consumer = t.reader
 	return err
+}
+
+// writeConfig returns the variable that names the YAML file.
+func (t *trial) writeConfig(yaml string) (setting string, err error) {
+	file := filepath.Join(t.lab.dir, t.name+".yaml")
+	return "UNSTALE_CONFIG=" + file, os.WriteFile(file, []byte(yaml), 0o600)
 }
 
 // startWorkers migrates, and starts a consumer and the command that reads MySQL.

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"time"
@@ -83,11 +81,11 @@ func (l *lab) severalCaches(ctx context.Context) error {
 			for db := 1; db < caches; db++ {
 				config += fmt.Sprintf(line, fmt.Sprint(t.name, "_", db), l.redis.Addr(), db)
 			}
-			file := filepath.Join(l.dir, "caches.yaml")
-			if err := os.WriteFile(file, []byte(config), 0o600); err != nil {
+			setting, err := t.writeConfig(config)
+			if err != nil {
 				return err
 			}
-			return startUnstale("UNSTALE_REDIS_URL=", "UNSTALE_GROUP=", "UNSTALE_CONFIG="+file)(ctx, t)
+			return startUnstale("UNSTALE_REDIS_URL=", "UNSTALE_GROUP=", setting)(ctx, t)
 		}
 		if err := l.try(ctx, l.redis.URL(), start, standardAs(fmt.Sprint(caches, " caches"))); err != nil {
 			return err

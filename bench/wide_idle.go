@@ -77,11 +77,11 @@ func (l *lab) idleShards(ctx context.Context) error {
 			}
 			config += fmt.Sprintf("  - dsn: %s_%d\n", t.dsn, shard)
 		}
-		file := filepath.Join(l.dir, "shards.yaml")
-		if err := os.WriteFile(file, []byte(config), 0o600); err != nil {
+		setting, err := t.writeConfig(config)
+		if err != nil {
 			return err
 		}
-		return startUnstale("UNSTALE_MYSQL_DSN=", "UNSTALE_CONFIG="+file)(ctx, t)
+		return startUnstale("UNSTALE_MYSQL_DSN=", setting)(ctx, t)
 	}
 	return l.try(ctx, l.redis.URL(), start, func(ctx context.Context, t *trial) error {
 		const (

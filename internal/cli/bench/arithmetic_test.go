@@ -36,7 +36,7 @@ func TestPercentileIsAlwaysOneOfTheValues(t *testing.T) {
 }
 
 func TestMediansKeepEveryLoss(t *testing.T) {
-	equal(t, "latency", MedianLatency([]Latency{
+	equal(t, "latency", medianLatency([]Latency{
 		{P50: 1, P99: 30, Commit: 200, CommitP99: 1000, Rate: 30, Lost: 1},
 		{P50: 2, P99: 10, Commit: 900, CommitP99: 9000, Rate: 30},
 		{P50: 9, P99: 20, Commit: 100, CommitP99: 2000, Rate: 90, Lost: 4},

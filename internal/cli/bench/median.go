@@ -24,8 +24,8 @@ func medianOf[Round any, T time.Duration | float64](rounds []Round, figure func(
 	return Percentile(values, 50)
 }
 
-// MedianLatency takes the median of each time, the mean rate, and the sum of the losses.
-func MedianLatency(rounds []Latency) Latency {
+// medianLatency takes the median of each time, the mean rate, and the sum of the losses.
+func medianLatency(rounds []Latency) Latency {
 	median := Latency{
 		P50:       medianOf(rounds, func(l Latency) time.Duration { return l.P50 }),
 		P99:       medianOf(rounds, func(l Latency) time.Duration { return l.P99 }),

@@ -96,7 +96,7 @@ func (s suite) latencyRounds(name string, rate int) (Latency, error) {
 		s.step(name)
 		return s.latency(rate)
 	})
-	return MedianLatency(rounds), err
+	return medianLatency(rounds), err
 }
 
 func (s suite) drainRounds(name string, n, perTransaction int) (Drain, error) {

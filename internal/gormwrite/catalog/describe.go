@@ -68,15 +68,15 @@ func (c *Catalog) Tables(ctx context.Context, db Querier) (home string, names []
 			return err
 		}
 		if name.Valid {
-			names = append(names, NameIn(home, database.String, name.String))
+			names = append(names, nameIn(home, database.String, name.String))
 		}
 		return nil
 	})
 	return home, names, err
 }
 
-// NameIn spells a table's name as GORM does on a connection to the database home.
-func NameIn(home, database, table string) sqltext.Name {
+// nameIn spells a table's name as GORM does on a connection to the database home.
+func nameIn(home, database, table string) sqltext.Name {
 	if database == home {
 		database = ""
 	}

@@ -124,7 +124,7 @@ type linkColumn struct {
 func (f *Facts) addLinkColumn(c linkColumn) {
 	link := Link{
 		Name:     c.name.String,
-		Child:    NameIn(f.Home, c.database.String, c.child.String),
+		Child:    nameIn(f.Home, c.database.String, c.child.String),
 		OnDelete: parseAction(c.onDelete.String),
 		OnUpdate: parseAction(c.onUpdate.String),
 	}
@@ -163,7 +163,7 @@ func tablesOfView(definition, home string) []sqltext.Name {
 	tokens = tokens[:sqltext.Seek(tokens, "WHERE", "ORDER")]
 	var names []sqltext.Name
 	for _, name := range sqltext.MySQL.Joined(tokens) {
-		names = append(names, NameIn(home, name.Database(), name.Table()))
+		names = append(names, nameIn(home, name.Database(), name.Table()))
 	}
 	return names
 }

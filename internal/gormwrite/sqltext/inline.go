@@ -21,9 +21,6 @@ func (s Snippet) inline(textToo bool) Snippet {
 	if len(s.Args) == 0 || strings.Count(s.Text, "?") != len(s.Args) {
 		return s
 	}
-	if needsParameters(s.Text) {
-		return s
-	}
 	var text strings.Builder
 	rest := s.Text
 	for i := range s.Args {
@@ -43,6 +40,9 @@ func (s Snippet) inline(textToo bool) Snippet {
 		default:
 			return s
 		}
+	}
+	if needsParameters(s.Text) {
+		return s
 	}
 	return Raw(text.String() + rest)
 }

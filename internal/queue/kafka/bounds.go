@@ -65,3 +65,19 @@ func (c *Client) Retention(ctx context.Context, topic string) (time.Duration, er
 	}
 	return time.Duration(millis) * time.Millisecond, nil
 }
+
+// leaderOf asks the transport's cache.
+func (c *Client) leaderOf(ctx context.Context, p queue.Partition) (broker int, known bool) {
+	meta, err := c.client.Metadata(ctx, &kafka.MetadataRequest{Topics: []string{p.Topic}})
+	if err != nil {
+		return 0, false
+	}
+	for _, topic := range meta.Topics {
+		for _, partition := range topic.Partitions {
+			if partition.ID == p.ID {
+				return partition.Leader.ID, partition.Leader.Host != ""
+			}
+		}
+	}
+	return 0, false
+}

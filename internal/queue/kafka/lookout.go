@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/unstale/unstale/internal/queue"
@@ -191,20 +190,4 @@ func (l *lookout) endRound(watches []*watch, res *kmsg.FetchResponse, err error)
 		w.empty = &answer
 		w.confirmed = time.Now()
 	}
-}
-
-// leaderOf asks the transport's cache.
-func (c *Client) leaderOf(ctx context.Context, p queue.Partition) (broker int, known bool) {
-	meta, err := c.client.Metadata(ctx, &kafka.MetadataRequest{Topics: []string{p.Topic}})
-	if err != nil {
-		return 0, false
-	}
-	for _, topic := range meta.Topics {
-		for _, partition := range topic.Partitions {
-			if partition.ID == p.ID {
-				return partition.Leader.ID, partition.Leader.Host != ""
-			}
-		}
-	}
-	return 0, false
 }

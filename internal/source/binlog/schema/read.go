@@ -87,9 +87,9 @@ func readIn(ctx context.Context, db Server, database string, names []string) ([]
 	return slices.Collect(maps.Values(tables)), nil
 }
 
-// HiddenRowEnd is the name of [Table.RowEnd] unless the table declares the column.
+// hiddenRowEnd is the name of [Table.RowEnd] unless the table declares the column.
 // Rows then have it second after those that are declared.
-const HiddenRowEnd = "row_end"
+const hiddenRowEnd = "row_end"
 
 func newTable(database string, row []string) *Table {
 	t := &Table{
@@ -99,7 +99,7 @@ func newTable(database string, row []string) *Table {
 		Collation: row[3],
 	}
 	if row[1] == "SYSTEM VERSIONED" {
-		t.RowEnd = HiddenRowEnd
+		t.RowEnd = hiddenRowEnd
 	}
 	return t
 }
