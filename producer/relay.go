@@ -26,7 +26,7 @@ const (
 // Config configures a [Relay]. DSN and Kafka.Brokers are required.
 type Config struct {
 	// DSN leads to the primary, such as "app:secret@tcp(127.0.0.1:3306)/shop".
-	// The relay has connections of its own, three when idle, so it never competes for the application's.
+	// The relay has connections of its own, two when idle, so it never competes for the application's.
 	DSN string
 	// MySQLTLS turns TLS on with these settings, whatever the DSN says.
 	MySQLTLS *tls.Config
@@ -148,7 +148,7 @@ type Stats struct {
 	Parked uint64
 	// Retries counts the failed attempts to publish.
 	Retries uint64
-	// Gaps counts the failovers that may have lost commits, and the bad rows that were too large to park whole.
+	// Gaps counts the gaps that the relay raised: for lost commits, an older copy of the folder, or a bad row too large to park.
 	Gaps uint64
 }
 

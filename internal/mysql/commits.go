@@ -17,6 +17,7 @@ var errNoLeaseConn = errors.New("the lease has no connection")
 // next commit will get, which needs no grant. It uses the lease's connection, as that has nothing else to do.
 //
 // The end of ctx does not cut a wait short. That would close the connection, and give the lease up before the work has ended.
+// So a stop may wait for limit, and for [quickTimeout] more if MySQL is frozen.
 func (l *Lease) AwaitCommit(ctx context.Context, limit time.Duration) (committed bool, err error) {
 	if err := l.takeTurn(ctx, limit); err != nil {
 		return false, err

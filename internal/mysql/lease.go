@@ -93,7 +93,7 @@ func (l *Lease) Keep(ctx context.Context) error {
 			// The connection is gone. Wait a second for the server to free its lock.
 			held, err = l.Acquire(ctx, 1)
 		}
-		if !held {
+		if !held && ctx.Err() == nil {
 			return err
 		}
 	}

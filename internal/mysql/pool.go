@@ -39,7 +39,7 @@ func (s Server) Open() *DB {
 	return &DB{Server: s, pool: sharing.pool}
 }
 
-// OpenLean is Open for work that runs a statement every second or so. It keeps only the connections that this needs.
+// OpenLean is Open for work that never rests for long. It closes the connections that a burst has left spare.
 func (s Server) OpenLean() *DB {
 	const spareFor = 5 * time.Second
 	db := s.Open()

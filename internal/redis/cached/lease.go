@@ -93,6 +93,7 @@ func (s *Store) TakeLeases(ctx context.Context, keys []*Key) (beaten []bool) {
 		case err != nil: // as when Redis is full
 			key.Unstored = true
 			key.leaseErr = err
+			key.unansweredToken = token
 			s.Faults.RedisErrors.Add(1)
 		case outcome == lost:
 			beaten[asked.index] = true
@@ -122,7 +123,7 @@ func (s *Store) leaseEval(key *Key, lease []byte) breaker.Eval {
 	return breaker.Eval{
 		Script:     leaseScript,
 		Keys:       scriptKeys(key.Name, s.CheckHolds),
-		Args:       []any{key.head, lease, wholeMillis(s.LoadTimeout), key.isEnclosed()},
+		Args:       []any{key.head, lease, wholeMillis(s.LoadTimeout), key.mustTakeOver()},
 		AtMostOnce: true, // a second copy could put the lease back after a delete
 	}
 }

@@ -154,7 +154,7 @@ func (k *Key) AfterMiss(patient bool, maxWait time.Duration) Step {
 		return Wait // a burst of readers must not send itself to the database
 	case !k.Reached, k.otherType:
 		return Load
-	case k.Found.Kind != entry.Lease, k.isEnclosed():
+	case k.Found.Kind != entry.Lease, k.mustTakeOver():
 		return TakeLease
 	case time.Since(time.UnixMilli(k.Found.Millis)) < maxWait:
 		return Wait

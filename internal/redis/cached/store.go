@@ -89,6 +89,8 @@ type Key struct {
 	stamped bool
 	// leaseErr is why Redis gave no stamp, or did not decide on a lease.
 	leaseErr error
+	// unansweredToken is that of a lease that Redis may have granted, though no reply came.
+	unansweredToken uint64
 	// ownHead is the head of the lease or the claim that this reader has put in the key.
 	ownHead []byte
 	// ownToken is the token in that head.
@@ -103,9 +105,13 @@ func (k *Key) LeaseToken() uint64 {
 	return k.ownToken
 }
 
-// isEnclosed reports whether the key was found with the lease of a load that waits for this reader.
-func (k *Key) isEnclosed() bool {
-	return k.Found.Kind == entry.Lease && slices.Contains(k.Enclosing, k.Found.Token)
+// mustTakeOver reports whether the key was found with a lease for which the reader would wait in vain.
+// That is its own, or the lease of a load that waits for it.
+func (k *Key) mustTakeOver() bool {
+	if k.Found.Kind != entry.Lease {
+		return false
+	}
+	return k.Found.Token == k.unansweredToken || slices.Contains(k.Enclosing, k.Found.Token)
 }
 
 // Owned reports whether this reader has put a lease or a claim in the key. Only then is its load stored.

@@ -218,3 +218,17 @@ func TestVersionsSortAsText(t *testing.T) {
 		t.Errorf("got %q", texts)
 	}
 }
+
+func TestReaderTakesOverItsOwnLeaseIfTheReplyWasLost(t *testing.T) {
+	r := replies{"key": io.EOF}
+	store, sent := newStore(t, r)
+	key := &Key{Name: "key"}
+	store.LeaseUnread(t.Context(), key)
+
+	const leaseArgument = 5
+	r["key"] = string((*sent)[0][leaseArgument].([]byte))
+	store.Read(t.Context(), []*Key{key})
+	if step := key.AfterMiss(true, time.Hour); key.Found.Kind != entry.Lease || step != TakeLease {
+		t.Errorf("it found %+v, and its step is %v", key.Found, step)
+	}
+}

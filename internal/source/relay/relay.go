@@ -26,7 +26,7 @@ type Stats struct {
 	Rows, Parked, Gaps atomic.Uint64
 }
 
-// Config is what [Serve] works with. Every field but the last two is required.
+// Config is what [Serve] works with. Only AwaitCommit and OnRead are optional.
 type Config struct {
 	Table        outboxtable.Access
 	Name         string // of the table, as the origin of parked rows

@@ -80,6 +80,19 @@ func TestACommitWakesTheRelayUntilGTIDsAreTurnedOff(t *testing.T) {
 		t.Fatalf("a stop cut the wait short, and with it the lease: %v", err)
 	}
 
+	// A stop comes while a renewal waits for its turn. The wait has lasted a second by then.
+	stopping, stop = context.WithCancel(t.Context())
+	kept := make(chan error)
+	go func() { kept <- lease.Keep(stopping) }()
+	go duringWait(func(string) string {
+		stop()
+		return insert
+	})
+	requireWait("while the lease is kept", long, true)
+	if err := <-kept; err != nil {
+		t.Fatalf("a stop is an error: %v", err)
+	}
+
 	for _, mode := range []string{"ON_PERMISSIVE", "OFF_PERMISSIVE", "OFF"} {
 		r.Exec("SET GLOBAL gtid_mode = " + mode)
 		if _, err := lease.AwaitCommit(t.Context(), short); !errors.Is(err, outboxtable.ErrCannotAwait) {
