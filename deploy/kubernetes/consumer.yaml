@@ -40,4 +40,4 @@ spec:
         name: cpu
         target: { type: AverageValue, averageValue: 500m }
   behavior:
-    scaleDown: { stabilizationWindowSeconds: 1800 } # each rebalance begins the second delete's delay again
+    scaleDown: { stabilizationWindowSeconds: 1800 } # each rebalance pauses the deletes

@@ -33,7 +33,7 @@ func (a *app) verifyCommand() *cobra.Command {
 			"It exits nonzero if any key is stale, and also if it could check none.",
 		Example: "  unstale verify\n" +
 			"  unstale verify --all --list --prefix shop:user:\n" +
-			"  unstale verify --print-rules > unstale.yaml",
+			"  unstale verify --print-rules > rules.yaml",
 	}
 	o := verifyOptions{Config: verify.Config{Settle: verify.DefaultSettle}, interval: defaultVerifyInterval}
 	flags := cmd.Flags()

@@ -195,7 +195,7 @@ func (s *Settings) declareMonitoring() []setting {
 			into:        text("addr", &s.HTTPAddr, checkAddr),
 			initial:     "127.0.0.1:9464",
 			emptyCounts: true,
-			help:        "Where to serve /metrics, /healthz and /readyz; empty turns it off",
+			help:        "Where to serve the page, /metrics, /healthz and /readyz; empty turns it off",
 		},
 		{
 			name:    "log-level",

@@ -24,7 +24,7 @@ func relaySeries(l labels) []series[producer.Stats] {
 			func(s stats) float64 { return float64(s.Parked) }),
 		metric("relay_retries_total", l, "Failed publishes.",
 			func(s stats) float64 { return float64(s.Retries) }),
-		metric("relay_gaps_total", l, "MySQL failovers that may have lost commits.",
+		metric("relay_gaps_total", l, "Gaps raised for lost commits, an older copy of the folder, or a bad row too large to park.",
 			func(s stats) float64 { return float64(s.Gaps) }),
 	}
 }
