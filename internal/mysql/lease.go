@@ -28,6 +28,9 @@ const (
 // Lease is a named lock on a connection that MySQL ends after three seconds
 // of silence. It needs no clock and writes nothing, not even to the binlog.
 type Lease struct {
+	// OnBreak, if set, is told why [Lease.Keep] has to take the lease again.
+	OnBreak func(cause error)
+
 	db   *DB
 	name string
 
@@ -89,15 +92,22 @@ func (l *Lease) connect(ctx context.Context) error {
 func (l *Lease) Keep(ctx context.Context) error {
 	for retry.Sleep(ctx, renewInterval) {
 		held, err := l.Acquire(ctx, 0)
-		if err != nil {
-			// The connection is gone. Wait a second for the server to free its lock.
-			held, err = l.Acquire(ctx, 1)
+		if err != nil && ctx.Err() == nil {
+			held, err = l.takeAgain(ctx, err)
 		}
 		if !held && ctx.Err() == nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// takeAgain follows the loss of the connection. It waits a second for the server to free that one's lock.
+func (l *Lease) takeAgain(ctx context.Context, cause error) (held bool, err error) {
+	if l.OnBreak != nil && !IsFull(cause) { // a full server refused a new connection, so the break is no news
+		l.OnBreak(cause)
+	}
+	return l.Acquire(ctx, 1)
 }
 
 // Release gives the lease up, by ending its connection. No other call may be under way.

@@ -52,6 +52,7 @@ func (r *Role) connect() connections {
 	db := r.Server.OpenLean()
 	forLease := r.Server.Open() // on a full server, the work would wait in vain for its turn on that connection
 	lease := forLease.Lease(r.Name)
+	lease.OnBreak = func(cause error) { r.Log.Warn("lost the lease's connection; taking the lease again", "error", cause) }
 	return connections{
 		db:       db,
 		lease:    lease,

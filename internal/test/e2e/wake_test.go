@@ -107,7 +107,7 @@ func TestAnIdleRelayKeepsTwoConnectionsAndWaitsOnThatOfItsLease(t *testing.T) {
 	r := rig.New(t, rig.Options{DSN: server.DSN()})
 	r.Exec("CREATE USER relay")
 	r.Exec("GRANT ALL ON " + servers.MySQLDatabase + ".* TO relay")
-	r.StartRelay(func(cfg *producer.Config) { cfg.DSN = strings.Replace(cfg.DSN, "root", "relay", 1) })
+	relay := r.StartRelay(func(cfg *producer.Config) { cfg.DSN = strings.Replace(cfg.DSN, "root", "relay", 1) })
 
 	const query = `SELECT COUNT(*), IFNULL(MAX(IF(processlist_state LIKE 'Waiting for GTID%' AND lock_status = 'GRANTED', processlist_id, 0)), 0)
 		FROM performance_schema.threads
@@ -128,4 +128,7 @@ func TestAnIdleRelayKeepsTwoConnectionsAndWaitsOnThatOfItsLease(t *testing.T) {
 	r.Invalidate("k")
 	r.Await("the row is relayed", func() bool { return r.OutboxRows() == 0 })
 	awaitIdle(first)
+	if log := relay.Log(); strings.Count(log, "lost the lease's connection") != 1 {
+		t.Errorf("the log does not tell of the kill once:\n%s", log)
+	}
 }
