@@ -220,15 +220,30 @@ func TestVersionsSortAsText(t *testing.T) {
 }
 
 func TestReaderTakesOverItsOwnLeaseIfTheReplyWasLost(t *testing.T) {
-	r := replies{"key": io.EOF}
+	const leaseArgument, takeOverArgument = 5, 7
+	r := replies{"key": breaker.ErrQueued}
 	store, sent := newStore(t, r)
-	key := &Key{Name: "key"}
-	store.LeaseUnread(t.Context(), key)
+	own := &Key{Name: "key"}
+	store.LeaseUnread(t.Context(), own)
+	if step := own.AfterMiss(true, time.Hour); step != Wait {
+		t.Fatalf("without a reply, its step is %v", step)
+	}
 
-	const leaseArgument = 5
 	r["key"] = string((*sent)[0][leaseArgument].([]byte))
-	store.Read(t.Context(), []*Key{key})
-	if step := key.AfterMiss(true, time.Hour); key.Found.Kind != entry.Lease || step != TakeLease {
-		t.Errorf("it found %+v, and its step is %v", key.Found, step)
+	other := &Key{Name: "key"}
+	store.Read(t.Context(), []*Key{own})
+	store.Read(t.Context(), []*Key{other})
+	if step := other.AfterMiss(true, time.Hour); step != Wait {
+		t.Errorf("another reader found %+v, and its step is %v", other.Found, step)
+	}
+	if step := own.AfterMiss(true, time.Hour); step != TakeLease {
+		t.Fatalf("it found %+v, and its step is %v", own.Found, step)
+	}
+
+	r["key"] = won
+	store.TakeLeases(t.Context(), []*Key{own})
+	request := (*sent)[len(*sent)-1]
+	if takesOver, _ := request[takeOverArgument].(bool); !takesOver || !own.Owned() {
+		t.Errorf("it sent %v, and owns the key: %v", request, own.Owned())
 	}
 }
