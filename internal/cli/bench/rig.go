@@ -72,7 +72,7 @@ func NewRig(ctx context.Context, db *sql.DB, deployment redis.Deployment, name s
 	// Dropping first proves the right to drop, so nothing is created that cannot be removed.
 	if err := r.dropTable(ctx); err != nil {
 		r.clients.Close()
-		return nil, fmt.Errorf("check that the MySQL user may create and drop tables: %w", err)
+		return nil, fmt.Errorf("try dropping the benchmark's table before creating it: %w", err)
 	}
 	if err := r.createTable(ctx); err != nil {
 		return nil, errors.Join(err, r.Close(context.WithoutCancel(ctx)))
