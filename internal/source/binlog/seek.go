@@ -18,6 +18,9 @@ func (s Source) seek(ctx context.Context, since time.Time, head Position) (Posit
 	if since.After(head.Time) {
 		return head, nil
 	}
+	if head.Kind == position.MariaDB {
+		since = since.Truncate(time.Second) // as it logs its commits
+	}
 	start, err := s.fileAt(ctx, since, head)
 	if err != nil {
 		return head, err
@@ -111,7 +114,7 @@ func (k *seeker) pass(h *replication.EventHeader, body []byte) error {
 		return err
 	}
 	k.at.Place.Offset = uint64(h.LogPos - h.EventSize)
-	if !tx.Time.Before(k.since) {
+	if !tx.Logged.Before(k.since) {
 		return errEnough
 	}
 	k.at.Pass(tx, k.at.Place)

@@ -12,6 +12,8 @@ import (
 type Transaction struct {
 	// Time is when it committed.
 	Time time.Time
+	// Logged is that time as the binlog has it. MariaDB logs whole seconds.
+	Logged time.Time
 	// UntilCommit is true if it lasts until a commit, rather than for one statement.
 	UntilCommit bool
 	// PreparedXA is true if it is MariaDB's XA PREPARE. MariaDB logs no XA START.
@@ -41,7 +43,7 @@ func BeginsTransaction(t replication.EventType) bool {
 // ReadTransaction decodes the event that begins a transaction in a file.
 func ReadTransaction(h *replication.EventHeader, body []byte, file string) (Transaction, error) {
 	t := Transaction{
-		Time:   time.Unix(int64(h.Timestamp), 0),
+		Logged: time.Unix(int64(h.Timestamp), 0),
 		inside: Place{File: file, Offset: uint64(h.LogPos)},
 		start:  uint64(h.LogPos - h.EventSize),
 		sum:    uint64(h.Timestamp)<<32 | uint64(crc32.ChecksumIEEE(body)),
@@ -70,8 +72,9 @@ func (t *Transaction) readMySQL(h *replication.EventHeader, body []byte) error {
 	t.tag = e.Tag
 	t.number = e.GNO
 	if e.ImmediateCommitTimestamp != 0 {
-		t.Time = e.ImmediateCommitTime()
+		t.Logged = e.ImmediateCommitTime()
 	}
+	t.Time = t.Logged
 	return nil
 }
 
@@ -86,9 +89,10 @@ func (t *Transaction) readMariaDB(h *replication.EventHeader, body []byte) error
 	t.UntilCommit = !e.IsStandalone()
 	t.PreparedXA = e.Flags&preparedXAFlag != 0
 
-	// MariaDB logs whole seconds. For a fresh transaction, the time of its arrival is closer.
+	// For a fresh transaction, the time of its arrival is closer than a whole second.
+	t.Time = t.Logged
 	now := time.Now()
-	if now.Sub(t.Time) < 2*time.Second {
+	if now.Sub(t.Logged) < 2*time.Second {
 		t.Time = now
 	}
 	return nil
