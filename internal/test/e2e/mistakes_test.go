@@ -95,6 +95,7 @@ func TestNewcomerThatSeesAFailoverFirstIsAccepted(t *testing.T) {
 		p := newPipeline(t, rig.Options{RedisURL: "redis://" + name.Addr()})
 		member := p.StartConsumer()
 		member.AwaitReady()
+		p.Must(promoted.CatchUp(old))
 		p.Must(promoted.Do("replicaof", "no", "one").Err())
 		joins := strings.Count(member.Log(), "consuming")
 		newcomer := p.Start("consume", "--redis-url", promoted.URL())

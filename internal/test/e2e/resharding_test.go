@@ -54,10 +54,11 @@ func TestMovedKeysGoThoughTheirMasterForgetsTheMove(t *testing.T) {
 	p := newPipeline(t, rig.Options{RedisURL: cluster.URL(), NoMySQL: true})
 	p.StartConsumer().AwaitReady()
 
+	const firstSlot = 100
 	var keys, under []string
 	var moves []*servers.SlotMove
 	for i, importer := range []*servers.RedisServer{cluster.Servers[1], slotless} {
-		slot := 100 + i
+		slot := firstSlot + i
 		tag := keyspace.Tag(slot)
 		keys = append(keys, rig.Numbered("user:"+tag, 50)...)
 		under = append(under, rig.Numbered("list:"+tag, 50)...)
@@ -72,6 +73,10 @@ func TestMovedKeysGoThoughTheirMasterForgetsTheMove(t *testing.T) {
 	p.Must(promoted.CatchUp(source))
 	p.Must(source.Kill())
 	p.Must(cluster.Failover(promoted))
+	// A replica of Redis never knew of the moves. One of Valkey does, and must be made to forget.
+	for i := range moves {
+		p.Must(promoted.Do("CLUSTER", "SETSLOT", firstSlot+i, "STABLE").Err())
+	}
 
 	p.sendFirstDelete(event.Event{Keys: keys})
 	p.awaitFirstDeletes()
