@@ -177,6 +177,10 @@ func (d *decoder) begin(h *replication.EventHeader, body []byte) error {
 	if err != nil {
 		return err
 	}
+	// MariaDB logs whole seconds. For a fresh transaction, the time of its arrival is closer.
+	if h.EventType == replication.MARIADB_GTID_EVENT && time.Since(tx.Time) < 2*time.Second {
+		tx.Time = time.Now()
+	}
 	d.open = true
 	d.tx = tx
 	d.xa.inside = tx.PreparedXA

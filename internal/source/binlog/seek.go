@@ -114,7 +114,7 @@ func (k *seeker) pass(h *replication.EventHeader, body []byte) error {
 		return err
 	}
 	k.at.Place.Offset = uint64(h.LogPos - h.EventSize)
-	if !tx.Logged.Before(k.since) {
+	if !tx.Time.Before(k.since) {
 		return errEnough
 	}
 	k.at.Pass(tx, k.at.Place)

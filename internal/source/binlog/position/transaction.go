@@ -10,10 +10,8 @@ import (
 
 // Transaction is what the event that begins one says.
 type Transaction struct {
-	// Time is when it committed.
+	// Time is when it committed. MariaDB logs whole seconds.
 	Time time.Time
-	// Logged is that time as the binlog has it. MariaDB logs whole seconds.
-	Logged time.Time
 	// UntilCommit is true if it lasts until a commit, rather than for one statement.
 	UntilCommit bool
 	// PreparedXA is true if it is MariaDB's XA PREPARE. MariaDB logs no XA START.
@@ -43,7 +41,7 @@ func BeginsTransaction(t replication.EventType) bool {
 // ReadTransaction decodes the event that begins a transaction in a file.
 func ReadTransaction(h *replication.EventHeader, body []byte, file string) (Transaction, error) {
 	t := Transaction{
-		Logged: time.Unix(int64(h.Timestamp), 0),
+		Time:   time.Unix(int64(h.Timestamp), 0),
 		inside: Place{File: file, Offset: uint64(h.LogPos)},
 		start:  uint64(h.LogPos - h.EventSize),
 		sum:    uint64(h.Timestamp)<<32 | uint64(crc32.ChecksumIEEE(body)),
@@ -72,9 +70,8 @@ func (t *Transaction) readMySQL(h *replication.EventHeader, body []byte) error {
 	t.tag = e.Tag
 	t.number = e.GNO
 	if e.ImmediateCommitTimestamp != 0 {
-		t.Logged = e.ImmediateCommitTime()
+		t.Time = e.ImmediateCommitTime()
 	}
-	t.Time = t.Logged
 	return nil
 }
 
@@ -88,13 +85,6 @@ func (t *Transaction) readMariaDB(h *replication.EventHeader, body []byte) error
 	t.mariaDB.ServerID = h.ServerID
 	t.UntilCommit = !e.IsStandalone()
 	t.PreparedXA = e.Flags&preparedXAFlag != 0
-
-	// For a fresh transaction, the time of its arrival is closer than a whole second.
-	t.Time = t.Logged
-	now := time.Now()
-	if now.Sub(t.Logged) < 2*time.Second {
-		t.Time = now
-	}
 	return nil
 }
 
